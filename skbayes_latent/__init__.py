@@ -1,0 +1,1 @@
+"""scikit-learn estimators for what a data set does not show."""

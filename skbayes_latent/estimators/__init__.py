@@ -1,0 +1,1 @@
+"""scikit-learn conventions: validate, call a model, store arrays."""

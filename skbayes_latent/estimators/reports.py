@@ -1,0 +1,40 @@
+"""Posterior draws as a summary table, or as ArviZ data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skbayes_latent._typing import Draws, Floats
+from skbayes_latent.estimators.base import tail_probabilities
+from skbayes_latent.models.diagnostics import diagnose
+
+
+def summary_table(draws: Floats, index: Any, level: float, *, coupled: bool) -> pd.DataFrame:
+    """Summarise draws shaped (walker, draw, quantity), one row a quantity."""
+    lower, upper = np.quantile(draws, tail_probabilities(level), axis=(0, 1))
+    ess, r_hat = diagnose(draws, coupled=coupled)
+    columns = {
+        "mean": draws.mean(axis=(0, 1)),
+        "sd": draws.std(axis=(0, 1)),
+        "lower": lower,
+        "upper": upper,
+        "ess": ess,
+        "r_hat": r_hat,
+    }
+    return pd.DataFrame(columns, index=index)
+
+
+def arviz_data(posterior: Draws, labels: dict[str, tuple[str, Sequence[str]]]) -> Any:
+    """Return an `InferenceData` under ArviZ 0.x, and a `DataTree` from 1.0.
+
+    `labels` gives each vector's dimension name and its coordinates.
+    """
+    import arviz
+
+    dims = {name: [dimension] for name, (dimension, _) in labels.items()}
+    coords = {dimension: list(values) for dimension, values in labels.values()}
+    if arviz.__version__.startswith("0."):
+        return arviz.from_dict(posterior=posterior, dims=dims, coords=coords)
+    return arviz.from_dict({"posterior": posterior}, dims=dims, coords=coords)

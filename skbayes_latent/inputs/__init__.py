@@ -1,0 +1,1 @@
+"""Tables and labels to arrays, and back."""
