@@ -38,7 +38,7 @@ class AlleleBayes(AlleleEstimator):
     moves : emcee move, list of moves or of (move, weight), default=None
         Run these stock moves on the log-posterior, as a check on the model's own move.
     n_walkers : int, default=None
-        None means 500, or at least 32 with `moves`.
+        None means 1,000, or at least 32 with `moves`.
     n_draws : int, default=None
         Draws kept per walker. None samples until they suffice.
     random_state : int, RandomState, Generator or None, default=None

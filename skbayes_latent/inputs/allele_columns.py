@@ -37,7 +37,8 @@ def _check_coverage(
         raise ValueError(
             f"No column is named for one of the phenotypes {phenotypes}; the columns are "
             f"{list(names)[:12]}. For a list of people, pass only their phenotype column, such as "
-            "X[['blood_type']]. If the names are further down the file, read it with skiprows=."
+            "X[['blood_type']]. For labels beside their counts, add sample_weight=. "
+            "If the names are further down the file, read it with skiprows=."
         )
     details: list[list[str]] = [[] for _ in phenotypes]
     for label in labels.values():

@@ -39,9 +39,8 @@ def read_numbers(values: Any, name: str) -> tuple[Floats, bool]:
 
 def read_factors(values: Any, name: str, needed: Booleans) -> tuple[Floats, bool]:
     """Return one number per row, such as its weight; rows that are not `needed` may lack it."""
-    if np.ndim(values) == 0:
-        values = np.full(len(needed), values)
-    result, percent = read_numbers(values, name)
+    values = np.asarray(values)
+    result, percent = read_numbers(values if values.ndim else values.repeat(len(needed)), name)
     if len(result) != len(needed):
         raise ValueError(f"{name} has {len(result)} values for {len(needed)} rows.")
     if (blank := np.isnan(result) & needed).any():
@@ -55,7 +54,7 @@ def is_whole(values: Floats) -> Booleans:
 
 def are_shares(counts: Floats, percent: bool) -> bool:
     """Whether rows shaped (phenotype, row) are percentages or proportions, and not head counts."""
-    if not percent and (counts == np.rint(counts)).all():
+    if not percent and all((each == np.rint(each)).all() for each in counts):
         return False
     whole, totals = is_whole(counts), counts.sum(axis=0)
     if not percent and whole.all():
@@ -77,6 +76,11 @@ def _number(cell: Any, name: str) -> float:
     if is_blank(cell):
         return np.nan
     text = _BRACKETED_SHARE.sub("", tidy(cell))
+    if re.fullmatch(r"[1-9]\d{0,2}\.000", text):
+        raise ValueError(
+            f"{name} holds {cell!r}, in which the point may separate thousands or decimals. "
+            "Read the file as numbers, with thousands='.' or without."
+        )
     digits = re.sub(r"\D(?=\d{3})", "", text) if _GROUPED.fullmatch(text) else text
     try:
         return float(digits.removesuffix("%").replace(",", "."))

@@ -1,5 +1,6 @@
 """People's phenotypes or rows of counts, in any container, as arrays."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,12 +15,16 @@ from skbayes_latent.inputs.allele_columns import match_columns
 from skbayes_latent.inputs.allele_numbers import are_shares, is_whole, read_factors, read_numbers
 from skbayes_latent.inputs.blood_labels import (
     MISSING,
+    TOTAL,
     is_blank,
-    is_total,
     read_header,
     read_label,
     tidy,
 )
+
+_NUMERIC = ("integer", "floating", "mixed-integer-float")
+_NUMBER = re.compile(r"-?(?:inf|\d(?:[\d.,' %()]|e[+-])*)")
+_HEAD = 64
 
 
 @dataclass(frozen=True)
@@ -40,13 +45,17 @@ class Rows:
     def distinct(self) -> Booleans:
         """Rows that are neither blank nor the total of the others."""
         keep = self.filled
-        if self.names.inferred_type in ("string", "mixed") and keep.sum() > 1:
-            # Totals stand first or last; looking only there keeps long tables quick.
-            first, last = np.flatnonzero(keep)[[0, -1]]
-            adds_up = np.array_equal(2 * self.counts[:, last], self.counts.sum(axis=1))
-            keep[first] = not is_total(self.names[first])
-            keep[last] = not (is_total(self.names[last]) or (adds_up and keep.sum() > 2))
-        return keep
+        if self.names.inferred_type not in ("string", "mixed"):
+            return keep
+        parts = keep & ~self.names.astype(str).str.fullmatch(TOTAL.pattern, case=False, na=False)
+        if not parts.any():
+            return keep
+        last = np.flatnonzero(parts)[-1]
+        total, counts = self.counts[:, last], self.counts[:, parts]
+        # Under any name, a last row is a total unless chance or scaling could explain its sum.
+        if total.sum() >= 50 and np.array_equal(2 * total, counts.sum(axis=1)):
+            parts[last] = np.linalg.matrix_rank(counts) == 1
+        return parts
 
     def pool(self, sample_weight: Any) -> tuple[Floats, bool]:
         """Return the counts of all rows together, and whether they are numbers of people."""
@@ -68,6 +77,8 @@ class People:
     """Each person's place in `phenotypes`."""
     phenotypes: Integers
     """The phenotype of each distinct label, or `MISSING`."""
+    tallies: Integers
+    """The number of people with each distinct label."""
     n_phenotypes: int
 
     def spread(self, answers: Any) -> Any:
@@ -81,13 +92,16 @@ class People:
             typed = self.phenotypes[self.codes] != MISSING
             weights, percent = read_factors(sample_weight, "sample_weight", typed)
             sized = not percent and bool(is_whole(weights).all())
-        n_labels = len(self.phenotypes)
-        cells = self.codes if groups is None else self.codes + n_labels * groups
-        n_groups = 1 if groups is None else groups.max() + 1
-        by_label = np.bincount(cells, weights, n_groups * n_labels).reshape(n_groups, n_labels)
-        return (np.arange(self.n_phenotypes)[:, None] == self.phenotypes) @ (
-            1.0 * by_label.T
-        ), sized
+        if groups is not None:
+            shape = len(self.phenotypes), groups.max() + 1
+            cells = self.codes * shape[1] + groups
+            by_label = np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape)
+        elif weights is not None:
+            by_label = np.bincount(self.codes, weights, len(self.phenotypes))[:, None]
+        else:
+            by_label = self.tallies[:, None]
+        shows = np.arange(self.n_phenotypes)[:, None] == self.phenotypes
+        return shows @ by_label.astype(float), sized
 
 
 def read(X: Any, phenotypes: tuple[str, ...], sample_size: Any = None) -> People | Rows:
@@ -120,7 +134,9 @@ def read_pooled(
             column, sized = _resize(column, sample_size), True
         counts = column[:, 0]
     if not counts.any():
-        raise ValueError("X holds nobody: every count or weight is zero, or every label is blank.")
+        raise ValueError(
+            "X holds nobody: every count or sample weight is zero, or every label is blank."
+        )
     return counts, sized
 
 
@@ -131,7 +147,7 @@ def read_groups(groups: Any, n_people: int) -> tuple[Integers, pd.Index]:
         raise ValueError(f"groups has {len(column)} values for {n_people} people.")
     codes, values = pd.factorize(column, use_na_sentinel=False)
     names = [" ".join(value.split()) if isinstance(value, str) else value for value in values]
-    keys = ["" if pd.isna(name) else tidy(name).casefold() for name in names]
+    keys = ["" if pd.isna(name) else tidy(name).casefold().rstrip(".") for name in names]
     _, first, merged = np.unique(keys, return_index=True, return_inverse=True)
     order = np.argsort(first)
     kept = [names[place] if keys[place] else "(blank)" for place in first[order]]
@@ -153,11 +169,16 @@ def _as_table(X: Any, phenotypes: tuple[str, ...]) -> Any:
         if X.shape[1] != 1:
             return X
         X = X.iloc[:, 0]
-    if isinstance(X, pd.Series) and len(X) and _holds_counts(X, phenotypes):
-        if X.index.inferred_type != "integer":
-            return _one_row(X.items(), phenotypes)
-        return pd.DataFrame([X.to_numpy()])
-    return X
+    if not (isinstance(X, pd.Series) and _holds_counts(X, phenotypes)):
+        return X
+    if X.index.inferred_type != "integer":
+        return _one_row(X.items(), phenotypes)
+    if len(X) != len(phenotypes):
+        raise ValueError(
+            f"X is one column of {len(X)} numbers, or 1 feature(s). Give {len(phenotypes)} counts "
+            f"in the order {phenotypes}, or people's phenotypes by name."
+        )
+    return pd.DataFrame([X.to_numpy()])
 
 
 def _as_pandas_or_series(X: Any, n_phenotypes: int) -> Any:
@@ -180,24 +201,24 @@ def _as_pandas_or_series(X: Any, n_phenotypes: int) -> Any:
         len(array) != n_phenotypes or any(each != 0 for each in array.tolist())
     ):
         return pd.Series(array, dtype=object if array.dtype.kind in "OU" else None)
-    return pd.DataFrame(np.atleast_2d(array))
+    return pd.DataFrame(np.atleast_2d(array), copy=False)
 
 
 def _holds_counts(column: pd.Series, phenotypes: tuple[str, ...]) -> bool:
     """Whether a lone column is one population's counts, and not people's labels."""
-    if len(column) <= 64 and column.index.inferred_type != "integer":
-        cells = [tidy(cell) for cell in column]
-        named = any(read_header(_key(name), phenotypes)[0] for name in column.index)
-        if named and any(cell[:1].isdigit() and cell != "0" for cell in cells):
-            return True
-    if pd.api.types.infer_dtype(column.iloc[:64]) not in _NUMERIC or column.dtype == "category":
+    head = column.iloc[:_HEAD]
+    if head.dtype == "category":
         return False
-    # Zero is a way to write O, and an integer may be a phenotype's name.
-    labels = {"0", *phenotypes}
-    return any(tidy(value) not in labels for value in column.iloc[:64].dropna())
-
-
-_NUMERIC = ("integer", "floating", "mixed-integer-float")
+    if head.index.inferred_type != "integer" and any(
+        read_header(_key(name), phenotypes)[0] for name in head.index
+    ):
+        cells = map(tidy, head)
+    elif pd.api.types.infer_dtype(head) in _NUMERIC:
+        cells = map(tidy, head.dropna())
+    else:
+        return False
+    # Zero is a way to write O, and a number may be a phenotype's name.
+    return any(_NUMBER.fullmatch(cell) and cell not in ("0", *phenotypes) for cell in cells)
 
 
 def _key(name: Any) -> Any:
@@ -210,8 +231,8 @@ def _one_row(items: Any, phenotypes: tuple[str, ...]) -> pd.DataFrame:
     codes, cells, in_percent = [], [], False
     for name, cell in items:
         label, percent = read_header(_key(name), phenotypes)
-        is_note = isinstance(cell, str) and not tidy(cell)[:1].isdigit()
-        if label or not (is_note or is_total(name) or name in ("n", "N")):
+        is_note = isinstance(cell, str) and not _NUMBER.fullmatch(tidy(cell))
+        if label or not (is_note or TOTAL.fullmatch(str(name)) or name in ("n", "N")):
             codes.append(label.phenotype if label else read_label(_key(name), phenotypes))
             cells.append(cell)
             in_percent |= percent
@@ -229,11 +250,17 @@ def _people(column: Any, phenotypes: tuple[str, ...]) -> People:
         places = list(range(len(labels)))
         codes = column.replace_strict(labels, places, return_dtype=nw.Int64).to_numpy()
     else:
-        codes, labels = pd.factorize(column)
-        # pandas codes a gap as -1.
-        codes, labels = codes + 1, [None, *labels]
-    found = np.array([read_label(label, phenotypes) for label in labels])
-    return People(codes, found, len(phenotypes))
+        if column.dtype == "category":
+            codes, labels = column.array.codes.astype(np.intp), column.array.categories
+        else:
+            codes, labels = pd.factorize(column)
+        codes += 1  # pandas codes a gap as -1.
+        labels = [None, *labels]
+    tallies = np.bincount(codes, minlength=len(labels))
+    # A category that nobody has need not be a phenotype.
+    used = [label if tally else None for label, tally in zip(labels, tallies, strict=True)]
+    found = np.array([read_label(label, phenotypes) for label in used])
+    return People(codes, found, tallies, len(phenotypes))
 
 
 def _rows(frame: pd.DataFrame, phenotypes: tuple[str, ...]) -> Rows:
@@ -243,7 +270,8 @@ def _rows(frame: pd.DataFrame, phenotypes: tuple[str, ...]) -> Rows:
     for place, phenotype in columns.items():
         values, marked = read_numbers(frame.iloc[:, place], f"Column {frame.columns[place]!r}")
         blank[place] = np.isnan(values)
-        counts[phenotype] += np.where(blank[place], 0.0, values)
+        values[blank[place]] = 0.0
+        counts[phenotype] += values
         percent |= marked
     names = _row_names(frame, columns)
     if (partial := blank.any(axis=0) & counts.any(axis=0)).any():
@@ -260,8 +288,9 @@ def _row_names(frame: pd.DataFrame, count_columns: Mapping[int, int]) -> pd.Inde
     if frame.index.inferred_type == "integer" and frame.index.name is None:
         for place in range(frame.shape[1]):
             if place not in count_columns:
-                first = next((cell for cell in frame.iloc[:, place] if not is_blank(cell)), None)
-                if isinstance(first, str) and not tidy(first)[0].isdigit():
+                head = frame.iloc[:_HEAD, place]
+                first = next((cell for cell in head if not is_blank(cell)), None)
+                if isinstance(first, str) and not _NUMBER.fullmatch(tidy(first)):
                     return pd.Index(frame.iloc[:, place].astype(object))
     return frame.index
 
@@ -269,6 +298,6 @@ def _row_names(frame: pd.DataFrame, count_columns: Mapping[int, int]) -> pd.Inde
 def _resize(counts: Floats, sample_size: Any) -> Floats:
     totals = counts.sum(axis=0)
     sizes, _ = read_factors(sample_size, "sample_size", totals > 0)
-    if ((sizes < 1) & (totals > 0)).any():
-        raise ValueError(f"sample_size must be at least 1; got {sizes[totals > 0].min():g}.")
+    if (odd := ((sizes < 1) | ~is_whole(sizes)) & (totals > 0)).any():
+        raise ValueError(f"sample_size must be a whole number, at least 1; got {sizes[odd][0]:g}.")
     return counts * (sizes / np.where(totals > 0, totals, 1.0))

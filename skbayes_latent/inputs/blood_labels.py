@@ -29,7 +29,9 @@ _PERCENT = re.compile(r"%|(?<![a-z])(?:percent(?:age)?|pct)(?![a-z])", re.IGNORE
 _DECORATION = re.compile(
     r"^.*__|\.\d+$|\(n\)|^n_|_n$|(?<![a-z])(?:counts?|freq(?:uency)?)(?![a-z])", re.IGNORECASE
 )
-_TOTAL = re.compile(r"(?:grand )?totals?|sum|all|overall|pooled|combined", re.IGNORECASE)
+TOTAL = re.compile(
+    r"\s*(?:(?:grand |sub-?)?totals?|sum|all|overall|pooled|combined)[:\s]*", re.IGNORECASE
+)
 
 
 class Label(NamedTuple):
@@ -48,10 +50,6 @@ def tidy(value: Any) -> str:
 
 def is_blank(value: Any) -> bool:
     return pd.isna(value) is True or tidy(value).lower() in _BLANKS
-
-
-def is_total(name: Any) -> bool:
-    return bool(_TOTAL.fullmatch(tidy(name).rstrip(":")))
 
 
 def recognise(value: Any, phenotypes: tuple[str, ...]) -> Label | None:
@@ -75,10 +73,10 @@ def read_label(value: Any, phenotypes: tuple[str, ...]) -> int:
         return label.phenotype
     if is_blank(value):
         return MISSING
-    text = tidy(value)
-    if re.fullmatch(rf"{_ROMAN}\b.*", text.lower()):
+    text = str(value).strip()
+    if re.match(rf"{_ROMAN}\b", tidy(value).lower()):
         advice = "Two historical systems number the blood groups differently; use letters."
-    elif re.search("[;,\t|]", str(value)):
+    elif re.search("[;,\t|]", text):
         advice = "If this is a whole line of a file, read the file with its own separator (sep=)."
     else:
         advice = "Correct it, or leave it blank to count it as missing."

@@ -90,6 +90,10 @@ def climb(
         if path is not None:
             path.append(freq)
         growth = _growth(forms, shares, freq, held)
+        # Testing costs half as much as a step, so plain steps that nobody records skip most tests.
+        if path is None and step % 4 != 3 and step < min(PLAIN_STEPS, max_steps):
+            freq = freq * growth
+            continue
         # At a peak no allele grows, and none that is present shrinks.
         done = ((growth < 1 + tol) & ((growth > 1 - tol) | (freq == 0))).all(axis=0)
         if step == max_steps or done.all():

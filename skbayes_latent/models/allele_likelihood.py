@@ -7,6 +7,7 @@ alleles shows that phenotype, so a phenotype's frequency is the quadratic form `
 
 from collections.abc import Iterator
 
+import numba
 import numpy as np
 
 from skbayes_latent._typing import Booleans, Floats, Integers
@@ -14,7 +15,7 @@ from skbayes_latent._typing import Booleans, Floats, Integers
 TINY = 1e-300
 """Stands in for zero under a logarithm or a division."""
 
-BLOCK_CELLS = 2**16
+BLOCK_CELLS = 2**17
 
 
 def blocks(n_populations: int, cells_each: int) -> Iterator[slice]:
@@ -29,7 +30,9 @@ def genotype_freq(first: Integers, second: Integers, freq: Floats) -> Floats:
 
 
 def phenotype_freq(forms: Floats, freq: Floats) -> Floats:
-    return _expand(forms, freq)[1]
+    shown = np.zeros((len(forms), freq.shape[1]))
+    _add_phenotypes(forms, np.ascontiguousarray(freq), shown)
+    return shown
 
 
 def log_likelihood(forms: Floats, counts: Floats, freq: Floats) -> Floats:
@@ -38,13 +41,14 @@ def log_likelihood(forms: Floats, counts: Floats, freq: Floats) -> Floats:
 
 
 def half_gradient(forms: Floats, counts: Floats, freq: Floats) -> Floats:
-    partners, shown = _expand(forms, freq)
-    return np.einsum("kin,kn->in", partners, counts / (shown + TINY))
+    gradient, freq = np.zeros(freq.shape), np.ascontiguousarray(freq)
+    _add_gradient(forms, np.ascontiguousarray(counts), freq, phenotype_freq(forms, freq), gradient)
+    return gradient
 
 
 def information(forms: Floats, counts: Floats, freq: Floats) -> Floats:
     """Return minus the Hessian of the log-likelihood, shaped (population, allele, allele)."""
-    partners, shown = _expand(forms, freq)
+    partners, shown = forms @ freq, phenotype_freq(forms, freq)
     scores = (2 * partners * (np.sqrt(counts) / (shown + TINY))[:, None]).T
     return scores @ scores.mT - 2 * np.tensordot(counts / (shown + TINY), forms, axes=(0, 0))
 
@@ -74,7 +78,24 @@ def has_one_peak(forms: Floats) -> bool:
     return bool((np.linalg.eigvalsh(forms)[:, -2] < 1e-9).all())
 
 
-def _expand(forms: Floats, freq: Floats) -> tuple[Floats, Floats]:
-    """Return the frequency of each allele's partners in each phenotype, and the phenotypes'."""
-    partners = (forms.reshape(-1, len(freq)) @ freq).reshape(len(forms), *freq.shape)
-    return partners, np.einsum("kin,in->kn", partners, freq)
+# The forms are mostly zeros, which these loops skip and NumPy's products cannot.
+@numba.njit(cache=True, nogil=True)
+def _add_phenotypes(forms: Floats, freq: Floats, shown: Floats) -> None:
+    for phenotype, first, second in np.ndindex(forms.shape):
+        if forms[phenotype, first, second]:
+            for each in range(freq.shape[1]):
+                shown[phenotype, each] += freq[first, each] * freq[second, each]
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _add_gradient(
+    forms: Floats, counts: Floats, freq: Floats, shown: Floats, gradient: Floats
+) -> None:
+    """Overwrites `shown` with each count's ratio to it."""
+    for phenotype in range(len(forms)):
+        for each in range(freq.shape[1]):
+            shown[phenotype, each] = counts[phenotype, each] / (shown[phenotype, each] + TINY)
+    for phenotype, first, second in np.ndindex(forms.shape):
+        if forms[phenotype, first, second]:
+            for each in range(freq.shape[1]):
+                gradient[first, each] += shown[phenotype, each] * freq[second, each]

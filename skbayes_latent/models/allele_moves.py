@@ -14,8 +14,9 @@ from skbayes_latent.models.allele_posterior import (
 )
 from skbayes_latent.models.driver import Density, Model, Plan, Sweep
 
-N_WALKERS = 500
+N_WALKERS = 1000
 """A step's cost is mostly overhead until there are hundreds of walkers."""
+N_DRAWS = 60
 MAX_THIN = 8
 
 
@@ -69,10 +70,10 @@ class AlleleSweep(AlleleModel, Sweep):
         inflation = np.linalg.eigvalsh(self.root.T @ if_all_seen @ self.root)[-1]
         thin = int(np.clip(np.round(inflation), 1, MAX_THIN))
         n_walkers = n_walkers or N_WALKERS
-        first_draws = n_draws or int(np.clip(100 * N_WALKERS // n_walkers, 100, 1000))
+        first_draws = n_draws or int(np.clip(N_DRAWS * N_WALKERS // n_walkers, N_DRAWS, 1000))
         return Plan(
             n_walkers=n_walkers,
-            n_warmup=15 * thin,
+            n_warmup=10 * thin,
             n_draws=first_draws,
             max_draws=0 if n_draws else 8 * first_draws,
             thin=thin,

@@ -50,7 +50,8 @@ def posterior_simplex(model: Any, *, zoom: bool = False, ax: Axes | None = None)
     draws = model.posterior_["allele_freq"].reshape(-1, len(model.alleles_))
     draws = draws[:: -(-len(draws) // MAX_POINTS)]
     ax, window = _triangle(ax, model.alleles_, draws, zoom)
-    ax.scatter(*_place(draws, window).T, s=4, alpha=0.25, linewidths=0, label="Posterior draws")
+    x, y = _place(draws, window).T
+    ax.scatter(x, y, s=4, alpha=0.25, linewidths=0, label="Posterior draws")
     ax.scatter(*_place(model.allele_freq_, window), marker="+", color="black", label="Mean")
     for handle in ax.legend(loc="upper right", frameon=False).legend_handles:
         plt.setp(handle, alpha=1, sizes=[30])
@@ -76,7 +77,8 @@ def population_simplex(table: pd.DataFrame, *, zoom: bool = True, ax: Axes | Non
     ax, window = _triangle(ax, list(table.columns), table.to_numpy(), zoom)
     points = _place(table.to_numpy(), window)
     named = len(table) <= MAX_NAMES
-    ax.scatter(*points.T, s=28 if named else 6, alpha=1 if named else 0.4, linewidths=0, zorder=3)
+    x, y = points.T
+    ax.scatter(x, y, s=28 if named else 6, alpha=1 if named else 0.4, linewidths=0, zorder=3)
     if named:
         for name, point in zip(table.index, points, strict=True):
             _label(ax, str(name), point, (5, 4), fontsize="small")
@@ -122,7 +124,7 @@ def _triangle(
         raise ValueError(f"A triangle shows three alleles; got {len(alleles)}: {list(alleles)}.")
     ax, window = _axes(ax), np.zeros(3)
     if zoom:
-        margin = 0.15 * (np.ptp(freq, axis=0).max() or 0.3)
+        margin = 0.2 * (np.ptp(freq, axis=0).max() or 0.3)
         window = np.maximum(freq.min(axis=0) - margin, 0)
     side = 1 - window.sum()
     ax.fill(*_CORNERS.T, fill=False, color="0.3", linewidth=1)
@@ -130,17 +132,18 @@ def _triangle(
         corner, after, before = np.roll(_CORNERS, -allele, axis=0)
         middle = (corner + before) / 2
         outward = (middle - after) / np.linalg.norm(middle - after)
-        for tick in MaxNLocator(5, steps=[1, 2, 5]).tick_values(
+        for tick in MaxNLocator(8, steps=[1, 2, 5]).tick_values(
             window[allele], window[allele] + side
         ):
             if 0.02 < (rise := (tick - window[allele]) / side) < 0.98:
                 ends = rise * corner + (1 - rise) * np.array([before, after])
-                ax.plot(*ends.T, color="0.88", linewidth=0.7, zorder=0)
-                align = ("right", "center", "left")[allele]
-                style = {"ha": align, "va": "center", "fontsize": "small", "color": "0.35"}
-                _label(ax, f"{tick:.8g}", ends[0], outward * (5, 10), **style)
-        style = {"ha": "center", "va": "center", "rotation": (60, 0, -60)[allele]}
-        _label(ax, f"Frequency of {name}", middle, outward * (44, 28, 44)[allele], **style)
+                # The tick continues its own grid line, which tells the three families apart.
+                ends[0] += 0.02 * (before - after)
+                ax.plot(*ends.T, color="0.8", linewidth=0.7, zorder=0)
+                style = {"ha": ("right", "right", "left")[allele], "va": "center", "color": "0.35"}
+                _label(ax, f"{tick:.8g}", ends[0], (before - after) * (2, 7), size="small", **style)
+        slant = {"ha": "center", "va": "center", "rotation": (60, 0, -60)[allele]}
+        _label(ax, f"Frequency of {name}", middle, outward * (48, 32, 48)[allele], **slant)
     ax.set(aspect="equal", xlim=(-0.08, 1.08), ylim=(-0.13, 0.92))
     ax.set_axis_off()
     return ax, window
