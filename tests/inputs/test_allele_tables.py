@@ -1,0 +1,193 @@
+import copy
+import io
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from allele_support import ABO, WORKED, WORKED_ESTIMATE, quick
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from skbayes_latent import ABOAlleleBayes, ABOAlleleEM, AlleleEM, count_phenotypes
+
+PEOPLE = np.repeat(ABO, WORKED).tolist()
+WITH_RH = "O+,A+,B+,AB+,O-,A\u2212,B-,AB\u2212\n100,130,70,35,20,30,10,5"
+
+
+def csv(text, **options):
+    return pd.read_csv(io.StringIO(text), **options)
+
+
+FORMS = {
+    "flat list": WORKED,
+    "flat array": np.array(WORKED, dtype=np.uint8),
+    "rows": np.array([[100, 30, 40, 20], [60, 50, 0, 100]]),
+    "unnamed frame": pd.DataFrame([WORKED]),
+    "unnamed polars": pl.DataFrame(np.array([WORKED])),
+    "mapping": {"o": 120, "AB": 40, "A+": 100, "A-": 60, "b": 80, "total": 400, "site": "x"},
+    "mapping of columns": {"O": [100, 20], "A": [60, 100], "B": [40, 40], "AB": [0, 40]},
+    "counter": Counter([*PEOPLE, None]),
+    "value_counts": pd.Series([*PEOPLE, None]).value_counts(dropna=False),
+    "frame value_counts": pd.DataFrame({"type": PEOPLE}).value_counts(),
+    "counts down a column": csv("type,n\nO,120\nA,160\nB,80\nAB,40\nTotal,400", index_col=0),
+    "other columns": csv("country,o,Total,ab, B ,a\nx,120,400,40,80,160"),
+    "zero for O": pd.DataFrame([WORKED], columns=["A", "B", "AB", 0]),
+    "decorated names": csv("Type A,n_B,AB (n),count_O\n160,80,40,120"),
+    "counts and percentages": csv("A,A %,B,B %,AB,AB %,O,O %\n160,40,80,20,40,10,120,30"),
+    "percentages in brackets": csv("A,B,AB,O\n160 (40.0%),80 (20),40 (10%),120 (30%)"),
+    "rh columns": csv(WITH_RH),
+    "polars counts": pl.read_csv(io.StringIO(WITH_RH)),
+    "nullable counts": csv("A,B,AB,O\n160,80,40,120\n,,,", dtype="Int64"),
+    "total row": csv("site,A,B,AB,O\nx,100,30,40,20\ny,60,50,0,100\nTotal,160,80,40,120\nnote,,,,"),
+    "unlabelled sum": csv("site,A,B,AB,O\nx,100,30,40,20\ny,60,50,0,100\nSumme,160,80,40,120"),
+    "list": [*PEOPLE, None, np.nan, ""],
+    "array of labels": np.array(PEOPLE)[:, None],
+    "series": pd.Series([*PEOPLE, pd.NA], dtype="string[pyarrow]"),
+    "named people": pd.Series(PEOPLE, index=[f"A{i}" for i in range(400)]).replace("O", "0+"),
+    "categories": pd.Series(pd.Categorical([*PEOPLE, None], [*ABO, "unused"])),
+    "one column": pd.DataFrame({"type": PEOPLE}),
+    "polars series": pl.Series([*PEOPLE, None], dtype=pl.Categorical),
+    "polars column": pl.DataFrame({"type": [*PEOPLE, None]}),
+}
+
+
+@pytest.mark.parametrize("X", FORMS.values(), ids=FORMS)
+def test_every_form_gives_the_same_counts_and_is_left_alone(X):
+    before = copy.deepcopy(X)
+    model = ABOAlleleEM()
+    shares = model.set_output(transform="pandas").fit_transform(X)
+    assert_array_equal(model.counts_, WORKED)
+    assert_allclose(shares.sum(axis=1), 1)
+    assert_array_equal(np.array(X, dtype=object).astype(str), np.array(before, object).astype(str))
+
+
+@quick
+@given(st.lists(st.integers(0, 30), min_size=4, max_size=4).filter(any), st.permutations(ABO))
+def test_labels_counts_and_reordered_columns_agree(counts, order):
+    expected = ABOAlleleEM().fit(counts).allele_freq_
+    for X in (np.repeat(ABO, counts), pd.DataFrame([counts], columns=ABO)[order]):
+        assert_array_equal(ABOAlleleEM().fit(X).allele_freq_, expected)
+    assert_array_equal(ABOAlleleEM().fit(ABO, sample_weight=counts).allele_freq_, expected)
+
+
+def test_rh_columns_serve_both_loci():
+    assert_array_equal(AlleleEM(locus="RhD").fit(csv(WITH_RH)).counts_, [335, 65])
+
+
+def test_thousands_separators():
+    X = {"A": "1,600,000", "B": "800 000", "AB": "400'000", "O": "1.200.000"}
+    assert_array_equal(ABOAlleleEM().fit(X).counts_, 10_000 * np.array(WORKED))
+
+
+@pytest.mark.parametrize(
+    ("X", "weights"),
+    [
+        ([0.4, 0.2, 0.1, 0.3], None),
+        (csv("A,B,AB,O\n40%,20 %,10.0%,30%"), None),
+        (csv("A;B;AB;O\n40,0%;20,0%;10,0%;30,0%", sep=";"), None),
+        (csv("A (%),B (%),AB (%),O (%)\n40,20,10,30"), None),
+        ({"A": "40%", "B": "20%", "AB": "10%", "O": "30%"}, None),
+        (pd.Series(PEOPLE).value_counts(normalize=True), None),
+        (ABO, ["40%", "20%", "10%", "30%"]),
+        (ABO, [0.4, 0.2, 0.1, 0.3]),
+    ],
+)
+def test_shares_give_estimates_and_the_rest_needs_a_sample_size(X, weights):
+    model = ABOAlleleEM().fit(X, sample_weight=weights)
+    assert_allclose(model.allele_freq_, WORKED_ESTIMATE, atol=1e-6)
+    assert not hasattr(model, "standard_errors_")
+    for ask in (model.summary, model.hwe_test, lambda: model.standard_errors_):
+        with pytest.raises(ValueError, match="sample_size"):
+            ask()
+    with pytest.raises(ValueError, match="sample_size"):
+        ABOAlleleBayes().fit(X, sample_weight=weights)
+    assert_allclose(model.fit(X, sample_size=400, sample_weight=weights).counts_, WORKED)
+
+
+def test_each_row_has_its_own_sample_size():
+    X = csv('site,people,A,B,AB,O\nx,"1,000",40.5,19.5,10,30\ny,200,25,25,0,50')
+    model = ABOAlleleEM()
+    assert_allclose(model.fit(X, sample_size="people").counts_, [455, 245, 100, 400])
+    table = model.population_table(X, sample_size=[1000, 200])
+    assert table["n"].xs("A", level="allele").to_dict() == {"x": 1000, "y": 200}
+    for method in (model.population_table, model.homogeneity_test):
+        with pytest.raises(ValueError, match="sample_size"):
+            method(X)
+
+
+def test_a_total_row_is_not_tested_against_its_parts():
+    model = ABOAlleleEM()
+    assert model.homogeneity_test(FORMS["total row"]) == model.homogeneity_test(FORMS["rows"])
+
+
+def test_subtotals_are_dropped_and_a_scaled_copy_is_not():
+    subtotals = csv("site,A,B,AB,O\n1st,4,3,2,1\nSubtotal,4,3,2,1\n2nd,1,1,1,1\n TOTAL:,5,4,3,2")
+    assert_array_equal(ABOAlleleEM().fit(subtotals).counts_, [5, 4, 3, 2])
+    scaled = pd.DataFrame(np.outer([1, 2, 3], WORKED), list("xyz"), ABO)
+    assert ABOAlleleEM().homogeneity_test(scaled) == pytest.approx((0, 4, 1), abs=1e-8)
+
+
+def test_blanks_get_the_populations_answer():
+    model = ABOAlleleEM().fit(WORKED)
+    for X in ([None], [np.nan], [" "], pl.Series([None], dtype=pl.String), [[0, 0, 0, 0]]):
+        assert_allclose(model.transform(X), [model.allele_freq_])
+        assert_allclose(model.predict_proba(X), [model.genotype_freq_])
+    assert_array_equal(model.transform(pd.Series([0, 0, 0, 0])), [[0, 0, 1]] * 4)
+
+
+def test_count_phenotypes_by_group():
+    table = count_phenotypes(
+        pl.Series(["a", "O", "B-", None, "AB", "A"]),
+        groups=pd.Series(["West", "East", " west.", "North", None, "East"], name="site"),
+        sample_weight=[2, 1, 3, None, 1, 5],
+    )
+    assert table.index.name == "site"
+    assert table.T.to_dict("list") == {
+        "West": [2, 3, 0, 0],
+        "East": [5, 0, 0, 1],
+        "(blank)": [0, 0, 1, 0],
+    }
+    assert list(table.index) == ["West", "East", "(blank)"]
+
+
+@pytest.mark.parametrize(
+    ("X", "options", "message"),
+    [
+        ([5, -1, 2, 3], {}, "Negative"),
+        ([5, np.inf, 2, 3], {}, "finite"),
+        ([5, 1e13, 2, 3], {}, "at most 1e"),
+        ([0, 0, 0, 0], {}, "nobody"),
+        ([None, ""], {}, "nobody"),
+        ({}, {}, "nobody"),
+        ([], {}, "no rows"),
+        (np.empty((0, 4)), {}, "no rows"),
+        ("A", {}, "got a str"),
+        ([1, 2, 3], {}, "4 counts in the order"),
+        (np.ones((2, 5)), {}, "need 4 columns"),
+        (sparse.csr_array([WORKED]), {}, "Sparse"),
+        ({"A": 1, "C": 2}, {}, "'C'"),
+        (csv("A,B,O\n1,2,3"), {}, "phenotype AB"),
+        (csv("id,type\n1,A"), {}, "only their phenotype column"),
+        (csv("A,B,AB,O\n1,2,,3"), {}, "'AB' is blank"),
+        (csv("A,B,AB,O\n1,2,few,3"), {}, "'few'"),
+        (csv("A,B,AB,O,A\n1,2,3,4,5"), {}, "overlap"),
+        (csv("A,A+,B,AB,O\n1,2,3,4,5"), {}, "overlap"),
+        (csv(WITH_RH.replace("AB\u2212", "AB?")), {}, "AB Rh-"),
+        (csv("A,B,AB,O\n1.602,803,401,1.204"), {}, "thousands"),
+        (csv("A,B,AB,O\n4%,20%,10%,30%"), {}, "add up to"),
+        (WORKED, {"sample_size": 12.345}, "whole number"),
+        (WORKED, {"sample_size": ["12.000"]}, "thousands or decimals"),
+        (WORKED, {"sample_size": 0}, "at least 1"),
+        (WORKED, {"sample_size": [1, 2]}, "2 values for 1 rows"),
+        (WORKED, {"sample_size": "n"}, "'n' is not among"),
+        (ABO, {"sample_weight": [1, 2, np.nan, 4]}, "blank in row 2"),
+        (ABO, {"sample_weight": [1, 2, -3, 4]}, "Negative"),
+    ],
+)
+def test_errors_name_the_cause(X, options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        ABOAlleleEM().fit(X, **options)
