@@ -3,6 +3,7 @@
 from skbayes_latent.estimators.allele_bayes import ABOAlleleBayes, AlleleBayes
 from skbayes_latent.estimators.allele_counts import count_phenotypes
 from skbayes_latent.estimators.allele_em import ABOAlleleEM, AlleleEM
+from skbayes_latent.estimators.imputer import BayesianImputer
 from skbayes_latent.locus import Locus
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "ABOAlleleEM",
     "AlleleBayes",
     "AlleleEM",
+    "BayesianImputer",
     "Locus",
     "count_phenotypes",
 ]

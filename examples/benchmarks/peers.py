@@ -1,0 +1,58 @@
+"""Other imputers, behind one interface: fit a frame, then complete it or a new one."""
+
+import warnings
+
+import pandas as pd
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer, KNNImputer
+from sklearn.preprocessing import StandardScaler
+
+
+def complete_with(imputer, train, new=None):
+    with warnings.catch_warnings(action="ignore"):
+        values = imputer.fit_transform(train) if new is None else imputer.fit(train).transform(new)
+    return pd.DataFrame(values, columns=train.columns)
+
+
+def standardised(imputer, train, new):
+    scaler = StandardScaler().set_output(transform="pandas").fit(train)
+    scaled = complete_with(
+        imputer, scaler.transform(train), None if new is None else scaler.transform(new)
+    )
+    return scaled * scaler.scale_ + scaler.mean_
+
+
+def knn(train, new=None):
+    return standardised(KNNImputer(), train, new)
+
+
+def iterative(train, new=None):
+    return complete_with(IterativeImputer(), train, new)
+
+
+def miss_forest(train, new=None):
+    forest = RandomForestRegressor(100, max_features="sqrt", random_state=0)
+    return standardised(IterativeImputer(forest, max_iter=5), train, new)
+
+
+def mice_forest(train, new=None):
+    import miceforest
+
+    def plain(table):  # LightGBM refuses some column names.
+        return table.set_axis([f"x{j}" for j in range(table.shape[1])], axis=1)
+
+    with warnings.catch_warnings(action="ignore"):
+        kernel = miceforest.ImputationKernel(plain(train), mean_match_candidates=0, random_state=0)
+        kernel.mice(5, num_threads=1)
+        if new is not None:
+            kernel = kernel.impute_new_data(plain(new.reset_index(drop=True)))
+        return kernel.complete_data().set_axis(train.columns, axis=1)
+
+
+PEERS = {
+    "KNNImputer": knn,
+    "IterativeImputer": iterative,
+    "miceforest": mice_forest,
+    "missForest": miss_forest,
+}

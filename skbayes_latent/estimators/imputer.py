@@ -1,0 +1,258 @@
+"""The drop-in imputer."""
+
+import numbers
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.impute import MissingIndicator
+from sklearn.utils import check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from skbayes_latent._typing import Draws, Floats
+from skbayes_latent.estimators.base import atomic, check_choice, check_sampling, seed_from
+from skbayes_latent.estimators.completion import TableCompleter, interval_tables, sample_tables
+from skbayes_latent.inputs.tables import Table
+from skbayes_latent.models.encoding import Encoding, imputation_encoding
+from skbayes_latent.models.imputation import auto_components, fit_imputation, jitter_ties
+from skbayes_latent.models.lanes import pack, unpack
+from skbayes_latent.models.mixture import Mixture
+from skbayes_latent.models.predictive import Predictive
+
+MAX_COMPONENTS = 256
+
+
+class BayesianImputer(TableCompleter):
+    """Fill gaps with their posterior mean under a Bayesian mixture of Gaussians.
+
+    Numeric columns may be skewed, bounded, zero-inflated, counts or ratings. Columns of strings,
+    booleans or a category dtype are filled with their likeliest level.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        Gaussians in the mixture. ``"auto"`` takes as many as the table supports. One is the
+        classical normal model, and much the quickest.
+    categorical_features : list of str, int or bool, default=None
+        Numeric columns that hold category codes: names, positions, or one flag a column.
+    missing_values : number or str, default=np.nan
+        What marks a gap. NaN, None, nulls and blank strings always do.
+    min_value, max_value : float or array-like of shape (n_features,), default=-inf and inf
+        Bounds to which the distribution of each numeric gap is truncated.
+    sample_posterior : bool, default=False
+        Make `transform` return one random completion instead of the mean.
+    add_indicator : bool, default=False
+        Append a 0/1 column for each column that had gaps at `fit`.
+    keep_empty_features : bool, default=False
+        Fill a column that had no value at `fit` with zeros, instead of dropping it.
+    n_walkers, n_draws : int, default=None
+        Independent chains, and the draws kept of each. None sizes them from the table.
+    n_jobs : int, default=None
+        joblib workers, across groups of eight walkers and across blocks of rows. Results do not
+        depend on it.
+    random_state : int, RandomState or Generator, default=None
+        Seeds `fit` and the draws.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    n_components_ : int
+    categories_ : list of ndarray or None
+        Each column's levels; None for a numeric column.
+    indicator_ : MissingIndicator or None
+        Its ``features_`` are the columns that get an indicator.
+    posterior_ : dict of ndarray of shape (n_walkers, n_draws, n_components, ...)
+        ``weights``, ``means`` and ``precisions``, on the model's own scale. Walkers settle in
+        different modes, so components do not correspond across walkers.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skbayes_latent import BayesianImputer
+    >>> X = np.arange(1.0, 11)[:, None] * [1, 2]
+    >>> BayesianImputer(random_state=0).fit(X).transform([[33, np.nan]]).round()
+    array([[33., 66.]])
+    """
+
+    def __init__(
+        self,
+        *,
+        n_components: int | str = "auto",
+        categorical_features: Any = None,
+        missing_values: Any = np.nan,
+        min_value: Any = -np.inf,
+        max_value: Any = np.inf,
+        sample_posterior: bool = False,
+        add_indicator: bool = False,
+        keep_empty_features: bool = False,
+        n_walkers: int | None = None,
+        n_draws: int | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.categorical_features = categorical_features
+        self.missing_values = missing_values
+        self.min_value = min_value
+        self.max_value = max_value
+        self.sample_posterior = sample_posterior
+        self.add_indicator = add_indicator
+        self.keep_empty_features = keep_empty_features
+        self.n_walkers = n_walkers
+        self.n_draws = n_draws
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @atomic
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the joint distribution of the columns of X. `y` is ignored."""
+        self._check_arguments()
+        table, ordered = self._learn_table(X, self.categorical_features, self.missing_values)
+        bounds = self._bounds(table)
+        self._choose_columns(table)
+
+        rng = np.random.default_rng(seed_from(self.random_state))
+        encoding, exact = imputation_encoding(table.values, table.categorical, ordered, bounds, rng)
+        batch = encoding.training_batch(table.values)
+        self.n_components_ = (
+            auto_components(*batch.rows.shape, encoding.levels)
+            if self.n_components == "auto"
+            else int(self.n_components)
+        )
+        if self.n_components_ > 1:
+            jitter_ties(batch.rows[:, encoding.levels.dimension_starts[-1] :], ~exact, rng)
+        draws = fit_imputation(
+            batch,
+            encoding.levels,
+            self.n_components_,
+            n_walkers=self.n_walkers,
+            n_draws=self.n_draws,
+            seed=int(rng.integers(2**63)),
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+        )
+        self._draws_shape_ = draws["means"].shape[:2]
+        self._packs_ = {name: pack(np.concatenate(each)) for name, each in draws.items()}
+        self._encoding_ = encoding.as_plain()
+        return self
+
+    def _check_arguments(self) -> None:
+        check_sampling(self.n_walkers, self.n_draws)
+        if isinstance(self.n_components, str):
+            check_choice(self.n_components, "n_components", ("auto",))
+        else:
+            check_scalar(
+                self.n_components,
+                "n_components",
+                numbers.Integral,
+                min_val=1,
+                max_val=MAX_COMPONENTS,
+            )
+        for name in ("sample_posterior", "add_indicator", "keep_empty_features"):
+            check_choice(getattr(self, name), name, (False, True))
+        if np.ndim(self.missing_values):
+            raise ValueError(f"missing_values must be one value; got {self.missing_values!r}.")
+
+    def _bounds(self, table: Table) -> Floats:
+        bounds = np.empty((self.n_features_in_, 2))
+        for side, (name, default) in enumerate({"min_value": -np.inf, "max_value": np.inf}.items()):
+            given = np.asarray(getattr(self, name), dtype=float)  # None becomes NaN.
+            if given.shape not in ((), (len(bounds),)):
+                raise ValueError(
+                    f"{name} must be a number, or one for each of the {len(bounds)} columns of X; "
+                    f"its shape is {given.shape}."
+                )
+            bounds[:, side] = np.where(np.isnan(given), default, given)
+        for column in np.flatnonzero(bounds[:, 0] >= bounds[:, 1]):
+            raise ValueError(f"min_value must be below max_value in column {table.name(column)!r}.")
+        return bounds
+
+    def _choose_columns(self, table: Table) -> None:
+        empty = table.missing.all(axis=0) & (not self.keep_empty_features)
+        self._kept_ = np.flatnonzero(~empty)
+        if empty.any():
+            warnings.warn(
+                "Skipping features without any observed values: "
+                f"{[table.name(column) for column in np.flatnonzero(empty)]}. "
+                "Pass keep_empty_features=True to keep them, filled with zeros.",
+                stacklevel=4,
+            )
+        self.indicator_ = None
+        if self.add_indicator:
+            one_row = np.where(table.missing.any(axis=0), np.nan, 0.0)[None]
+            self.indicator_ = MissingIndicator(error_on_new=False).fit(one_row)
+
+    @property
+    def posterior_(self) -> Draws:
+        check_is_fitted(self)
+        shape = self._draws_shape_
+        constants, means, precisions = (
+            unpack(self._packs_[name])[: shape[0] * shape[1]]
+            for name in ("constants", "means", "precisions")
+        )
+        weights = np.exp(constants - 0.5 * np.linalg.slogdet(precisions)[1])
+        flat = {"weights": weights, "means": means, "precisions": precisions}
+        return {name: each.reshape(shape + each.shape[1:]) for name, each in flat.items()}
+
+    def _prepare(self, X: Any) -> tuple[Predictive, Table]:
+        table = self._read_table(X, self.missing_values)
+        encoding = Encoding.from_plain(self._encoding_)
+        return Predictive(encoding, Mixture(**self._packs_), self.n_jobs), table
+
+    def transform(self, X: Any) -> Any:
+        """Fill each gap with its posterior mean, or its likeliest level.
+
+        A row's result depends on that row alone, and its gaps may have any pattern.
+
+        Returns
+        -------
+        ndarray or frame of shape (n_samples, n_features_out)
+            An array, unless `set_output` says otherwise. A frame with category columns comes
+            back as a frame, so that they keep their dtypes.
+        """
+        model, table = self._prepare(X)
+        if self.sample_posterior:
+            fills = model.draws(table.values, 1, self._draw_seed(table.values))[0]
+        else:
+            fills = model.means(table.values)
+        indicators = {}
+        if self.indicator_ is not None:
+            names = self.get_feature_names_out()[len(self._kept_) :]
+            flags = table.missing[:, self.indicator_.features_].astype(table.values.dtype)
+            indicators = dict(zip(names, flags.T, strict=True))
+        return table.completed(fills, self._kept_, as_given=False, extra=indicators)
+
+    def sample_imputations(self, X: Any, n_imputations: int = 20) -> list[Any]:
+        """Return random completions of X, each of X's own type, for multiple imputation.
+
+        They differ as much as the gaps and the model's parameters are uncertain. Pass the
+        analyses of them to `pool`.
+        """
+        model, table = self._prepare(X)
+        seed = self._draw_seed(table.values)
+        return sample_tables(model, table, table.values, self._kept_, n_imputations, seed)
+
+    def imputation_interval(self, X: Any, level: float = 0.95) -> tuple[Any, Any]:
+        """Return two tables of X's own type, with the ends of each gap's central interval.
+
+        Observed cells are their own interval. Unordered categories have none, and stay gaps.
+        """
+        model, table = self._prepare(X)
+        return interval_tables(model, table, table.values, self._kept_, level)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return the mean log predictive density of the observed cells of a row of X."""
+        model, table = self._prepare(X)
+        return float(model.log_densities(table.values).mean())
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return the names of the columns of `transform`."""
+        names = super().get_feature_names_out(input_features)
+        flagged = [] if self.indicator_ is None else names[self.indicator_.features_]
+        indicators = [f"missingindicator_{name}" for name in flagged]
+        return np.array([*names[self._kept_], *indicators], dtype=object)

@@ -1,0 +1,248 @@
+"""The imputer's two emcee moves, and how many components, walkers and sweeps they get."""
+
+import math
+
+import numpy as np
+
+from skbayes_latent._typing import Booleans, Draws, Floats, Integers
+from skbayes_latent.models import mixture_parameters, one_gaussian
+from skbayes_latent.models.batches import FIRST_ROWS, Batch
+from skbayes_latent.models.driver import Plan, Sweep, sample
+from skbayes_latent.models.lanes import WIDTH, lane_zeros
+from skbayes_latent.models.levels import Levels, gaussian_corrections
+from skbayes_latent.models.mixture import Mixture, count_rows, draw_rows
+
+STORED_NUMBERS = 1_000_000
+"""What the default draws may hold: 8 MB."""
+OUTLIER_WEIGHT = 0.002
+N_OUTLIER_COMPONENTS = 2
+
+
+def auto_components(n_rows: int, size: int, levels: Levels) -> int:
+    """Return as many components as the rows can support and the stored draws can hold."""
+    n_numeric = size - int(levels.dimension_starts[-1])
+    supported = min(n_rows // max(8, 2 * n_numeric), 24 if n_rows < 10_000 else 32)
+    stored = STORED_NUMBERS // (2 * WIDTH * _component_size(size, levels)) - N_OUTLIER_COMPONENTS
+    n_components = min(supported, stored)
+    return n_components if n_components >= 3 and size + len(levels.values) > 1 else 1
+
+
+def _component_size(size: int, levels: Levels) -> int:
+    return 1 + size + size * size + len(levels.values)
+
+
+def fit_imputation(
+    batch: Batch,
+    levels: Levels,
+    n_components: int,
+    *,
+    n_walkers: int | None,
+    n_draws: int | None,
+    seed: int,
+    n_jobs: int | None,
+    verbose: bool,
+) -> Draws:
+    """Sample the model, and return the fields of `Mixture` shaped (walker, draw, ...)."""
+    size = batch.rows.shape[1]
+    stages = _warmup_stages(batch, n_components)
+    numbers = _component_size(size, levels)
+    if n_components == 1:
+        model: Sweep = GaussianSweep(batch, levels, stages)
+        # The posterior narrows as rows grow, so fewer draws describe it.
+        wanted = int(np.clip(16_000 // len(batch), 2, 16))
+    else:
+        model = MixtureSweep(batch, levels, stages, n_components)
+        numbers *= n_components + N_OUTLIER_COMPONENTS
+        wanted = 3 if len(batch) <= 2 * FIRST_ROWS else 2 if len(batch) <= 20_000 else 1
+    n_walkers = n_walkers or (2 * WIDTH if 2 * WIDTH * numbers <= STORED_NUMBERS else WIDTH)
+    plan = Plan(
+        n_walkers=n_walkers,
+        n_warmup=sum(n_sweeps for _, n_sweeps in stages),
+        n_draws=n_draws or int(np.clip(STORED_NUMBERS // (n_walkers * numbers), 1, wanted)),
+        thin=3 if len(batch) <= 2 * FIRST_ROWS else 2 if n_components == 1 else 1,
+        ensemble_size=WIDTH,
+        width=WIDTH,
+    )
+    return sample(model, plan, seed=seed, n_jobs=n_jobs, verbose=verbose).draws
+
+
+def _warmup_stages(batch: Batch, n_components: int) -> list[tuple[int, int]]:
+    """Return (rows, sweeps) pairs. Most sweeps see few rows, and each stage refines the last."""
+    size = batch.rows.shape[1]
+    # A sweep closes a share of the remaining distance that is about the share of cells observed.
+    effort = 0.8 / max(0.2, 1 - batch.n_gaps / max(1, batch.rows.size))
+    if n_components == 1 and not batch.n_gaps:
+        effort = 0.5
+    n_rows, n_sweeps, stages = max(FIRST_ROWS, 10 * size), 16 * effort, []
+    while 2 * n_rows < len(batch):
+        stages.append((n_rows, math.ceil(n_sweeps)))
+        n_rows, n_sweeps = 4 * n_rows, max(2 * effort, n_sweeps / 2.5)
+    last = n_sweeps / 2 if n_components > 1 and len(stages) > 1 else n_sweeps
+    return [*stages, (len(batch), round(last))]
+
+
+class _StagedSweep(Sweep):
+    """A move for eight walkers that warms up on growing subsets of the rows."""
+
+    def __init__(self, batch: Batch, levels: Levels, stages: list[tuple[int, int]]) -> None:
+        self.batch, self.levels, self.stages = batch, levels, stages
+        self.size = batch.rows.shape[1]
+
+    def _begin(self, n_entries: int | None, rng: np.random.Generator) -> Floats:
+        """Lay out the warm-up's batches, and settle one Gaussian on the first."""
+        self.waiting = [
+            subset
+            for n_rows, n_sweeps in self.stages
+            for subset in [self.batch.subset(n_rows, rng)] * n_sweeps
+        ]
+        first = self.waiting[0]
+        fullest = self.batch.fullest(rng)
+        batches = [] if fullest is self.batch else [fullest] * 8
+        if n_entries is None:
+            batches += [first] * 8
+            n_entries = max(first.n_gaps, fullest.n_gaps)
+        return one_gaussian.settle(batches or [first], n_entries, rng)
+
+    def _next_batch(self) -> Batch:
+        return self.waiting.pop(0) if self.waiting else self.batch
+
+
+class GaussianSweep(_StagedSweep):
+    """The classical normal model: see `one_gaussian`."""
+
+    def start(self, n_walkers: int, rng: np.random.Generator) -> Floats:
+        return self._begin(self.batch.n_gaps, rng).T
+
+    def update(self, positions: Floats, rng: np.random.Generator) -> None:
+        if self.size:
+            one_gaussian.advance(positions.T, self._next_batch(), rng)
+
+    def record(self, positions: Floats) -> Draws:
+        mean, precision = one_gaussian.parameters_of(positions, self.size)
+        return as_mixture(mean, precision, self.levels)._asdict()
+
+
+def as_mixture(means: Floats, precisions: Floats, levels: Levels) -> Mixture:
+    """Describe Gaussians, one a draw, as mixtures of one component."""
+    constants = 0.5 * np.linalg.slogdet(precisions)[1]
+    corrections = gaussian_corrections(levels, means, precisions)
+    return Mixture(constants[:, None], means[:, None], precisions[:, None], corrections[:, None])
+
+
+class MixtureSweep(_StagedSweep):
+    """The mixture: see `mixture` and `mixture_parameters`.
+
+    A walker holds the shared prior, the fields of `Mixture`, and the missing entries. Its last two
+    components are fixed and broad. Without them, a row far from the rest would follow the slopes
+    of whichever small component lay nearest, and a row with a typo would be filled absurdly.
+    """
+
+    def __init__(
+        self, batch: Batch, levels: Levels, stages: list[tuple[int, int]], n_components: int
+    ) -> None:
+        super().__init__(batch, levels, stages)
+        self.n_components = n_components
+        size, total = self.size, n_components + N_OUTLIER_COMPONENTS
+        self.shapes = [(2,), (size, size), (total,), (total, size), (total, size, size)]
+        self.shapes += [(total, len(levels.values)), (batch.n_gaps,)]
+
+    def _split(self, position: Floats) -> tuple[Floats, Floats, Mixture, Floats]:
+        parts = np.split(position, np.cumsum([math.prod(shape) for shape in self.shapes[:-1]]))
+        shared, scale, *fields, entries = (
+            part.reshape(*shape, WIDTH) for part, shape in zip(parts, self.shapes, strict=True)
+        )
+        return shared, scale, Mixture(*fields), entries
+
+    def start(self, n_walkers: int, rng: np.random.Generator) -> Floats:
+        position = lane_zeros(sum(map(math.prod, self.shapes)))
+        shared, scale, mixture, entries = self._split(position)
+        gaussian = self._begin(None, rng)
+        batch, size = self.waiting[0], self.size
+        entries[: batch.n_gaps] = gaussian[2 + size + size * size :][: batch.n_gaps]
+        # Wide tables need the shrinkage that the one Gaussian learned; long ones do not.
+        self.ridge = gaussian[1].mean() / len(batch) * min(1.0, 10 * size / len(batch))
+        self._set_outlier_components(mixture, *one_gaussian.parameters_of(gaussian.T, size))
+
+        labels = np.empty((len(batch), WIDTH), dtype=np.intp)
+        shared[0], shared[1] = max(size, 1), 0.3
+        for walker in range(WIDTH):
+            rows = batch.completed(entries[:, walker])
+            labels[:, walker], residuals = _k_means(rows, self.n_components, rng)
+            within = residuals.T @ residuals / len(rows) + (self.ridge + 1e-6) * np.eye(size)
+            scale[..., walker] = 2 * size * within
+        self._draw_parameters(position, batch, labels, rng)
+        return position.T
+
+    def _set_outlier_components(self, mixture: Mixture, mean: Floats, precision: Floats) -> None:
+        """One stretches the overall Gaussian, for far rows; one blurs it, for inconsistent rows."""
+        first, identity = self.levels.dimension_starts[-1], np.eye(self.size)
+        covariance = np.linalg.inv(precision)
+        for k, broad in enumerate([9 * covariance, covariance + identity / 2], self.n_components):
+            broad[:, :first], broad[:, :, :first] = identity[:first], identity[:, :first]
+            component = as_mixture(mean, np.linalg.inv(broad), self.levels)
+            for field, values in zip(mixture, component, strict=True):
+                field[k] = np.moveaxis(values[:, 0], 0, -1)
+            mixture.constants[k] += math.log(OUTLIER_WEIGHT)
+
+    def update(self, positions: Floats, rng: np.random.Generator) -> None:
+        batch = self._next_batch()
+        *_, mixture, entries = self._split(positions.T)
+        labels = np.empty((len(batch), WIDTH), dtype=np.intp)
+        draw_rows(batch.rows, batch.codes, batch.most_gaps, mixture, entries, labels, rng)
+        self._draw_parameters(positions.T, batch, labels, rng)
+
+    def _draw_parameters(
+        self, position: Floats, batch: Batch, labels: Integers, rng: np.random.Generator
+    ) -> None:
+        shared, scale, mixture, entries = self._split(position)
+        size, total, learned = self.size, len(mixture.means), self.n_components
+        moments, tallies = lane_zeros(total, size + 1, size + 1), np.zeros_like(mixture.corrections)
+        count_rows(batch.rows, batch.codes, entries, labels, moments, tallies)
+
+        constants, means, precisions, corrections = (field[:learned] for field in mixture)
+        roots, offsets = lane_zeros(learned, size, size), lane_zeros(learned, size)
+        first = int(self.levels.dimension_starts[-1])
+        mixture_parameters.draw_components(
+            moments, first, self.ridge, shared, scale, constants, roots, offsets, rng
+        )
+        if len(self.levels.values):
+            mixture_parameters.draw_levels(tallies, self.levels, roots, offsets, corrections, rng)
+        mixture_parameters.assemble(roots, offsets, constants, means, precisions)
+        constants += math.log1p(-N_OUTLIER_COMPONENTS * OUTLIER_WEIGHT)
+
+    def record(self, positions: Floats) -> Draws:
+        mixture = self._split(positions.T)[2]
+        return {name: np.moveaxis(field, -1, 0) for name, field in mixture._asdict().items()}
+
+
+def _k_means(rows: Floats, n_clusters: int, rng: np.random.Generator) -> tuple[Integers, Floats]:
+    """Return labels and residuals after two rounds of k-means.
+
+    Random column weights send walkers to different modes, and their average is the better for it.
+    """
+    weights = np.exp(1.5 * rng.normal(size=rows.shape[1]))
+    centres = rows[rng.integers(len(rows), size=n_clusters)]
+    if not rows.shape[1]:
+        return rng.integers(n_clusters, size=len(rows)), rows
+    for _ in range(2):
+        labels = np.argmax(rows @ (centres * weights).T - 0.5 * centres**2 @ weights, axis=1)
+        members = np.eye(n_clusters)[labels].T
+        sizes = members.sum(axis=1, keepdims=True)
+        centres = np.where(sizes > 0, members @ rows / np.maximum(sizes, 1), centres)
+    return labels, rows - centres[labels]
+
+
+def jitter_ties(rows: Floats, columns: Booleans, rng: np.random.Generator) -> None:
+    """Spread much-repeated values a little, in place, so that no component collapses onto one."""
+    for column in np.flatnonzero(columns):
+        cells = rows[:, column]
+        seen = np.flatnonzero(~np.isnan(cells))
+        distinct, counts = np.unique(cells[seen], return_counts=True)
+        tied = counts >= max(2, len(seen) / 500)
+        if len(distinct) < 2 or not tied.any():
+            continue
+        gaps = np.diff(distinct, prepend=-np.inf, append=np.inf)
+        spreads, atoms = 0.2 * np.minimum(gaps[:-1], gaps[1:])[tied], distinct[tied]
+        nearest = np.searchsorted(atoms[:-1], cells[seen])
+        on_atom = atoms[nearest] == cells[seen]
+        cells[seen[on_atom]] += spreads[nearest[on_atom]] * rng.normal(size=on_atom.sum())
