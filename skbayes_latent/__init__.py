@@ -4,7 +4,10 @@ from skbayes_latent.estimators.allele_bayes import ABOAlleleBayes, AlleleBayes
 from skbayes_latent.estimators.allele_counts import count_phenotypes
 from skbayes_latent.estimators.allele_em import ABOAlleleEM, AlleleEM
 from skbayes_latent.estimators.imputer import BayesianImputer
+from skbayes_latent.estimators.regressor import BayesianMissingRegressor
 from skbayes_latent.locus import Locus
+from skbayes_latent.pooling import pool
+from skbayes_latent.validation import check_imputation
 
 __all__ = [
     "ABOAlleleBayes",
@@ -12,6 +15,9 @@ __all__ = [
     "AlleleBayes",
     "AlleleEM",
     "BayesianImputer",
+    "BayesianMissingRegressor",
     "Locus",
+    "check_imputation",
     "count_phenotypes",
+    "pool",
 ]

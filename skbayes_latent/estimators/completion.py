@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skbayes_latent._typing import Booleans, Integers
 from skbayes_latent.estimators.base import LatentEstimator, seed_from, tail_probabilities
-from skbayes_latent.inputs.tables import Table, as_cells, find_categories
+from skbayes_latent.inputs.tables import Table, as_cells
 from skbayes_latent.models.predictive import Predictive
 
 
@@ -35,10 +35,10 @@ class TableCompleter(OneToOneFeatureMixin, TransformerMixin, LatentEstimator):
 
     def _learn_table(self, X: Any, declared: Any, missing_values: Any) -> tuple[Table, Booleans]:
         """Read the table of a `fit`; also return which columns' levels have an order."""
-        cells = as_cells(X)
-        self._check_names(cells, reset=True)
-        self.categories_, ordered = find_categories(cells, declared, missing_values)
-        return Table.read(X, cells, self.categories_, missing_values), ordered
+        table, ordered = Table.learn(X, declared, missing_values)
+        self._check_names(table.cells, reset=True)
+        self.categories_ = table.categories
+        return table, ordered
 
     def _read_table(self, X: Any, missing_values: Any = np.nan) -> Table:
         check_is_fitted(self)

@@ -54,12 +54,12 @@ def _columns(cells: Any) -> list[pd.Series]:
     return [column for _, column in pd.DataFrame(cells, copy=False).items()]
 
 
-def find_categories(cells: Any, declared: Any, missing_values: Any) -> tuple[Categories, Booleans]:
+def _find_categories(cells: Any, declared: Any, missing_values: Any) -> tuple[Categories, Booleans]:
     """Return each column's levels, and whether they have an order."""
     n_columns = cells.shape[1]
     if n_columns > MAX_COLUMNS:
         raise ValueError(f"X has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}.")
-    chosen = _declared_columns(declared, cells)
+    chosen = find_columns(declared, cells, "categorical_features")
     if isinstance(cells, np.ndarray) and not chosen.any():
         return [None] * n_columns, chosen
     columns = _columns(cells)
@@ -71,7 +71,8 @@ def find_categories(cells: Any, declared: Any, missing_values: Any) -> tuple[Cat
     return categories, np.array(ordered, dtype=bool)
 
 
-def _declared_columns(declared: Any, cells: Any) -> Booleans:
+def find_columns(declared: Any, cells: Any, argument: str) -> Booleans:
+    """Turn an argument that lists names, positions or flags into flags."""
     n_columns, names = cells.shape[1], list(getattr(cells, "columns", []))
     chosen = np.zeros(n_columns, dtype=bool)
     if declared is None:
@@ -79,9 +80,7 @@ def _declared_columns(declared: Any, cells: Any) -> Booleans:
     entries = [declared] if np.isscalar(declared) else list(declared)
     if entries and all(isinstance(entry, bool | np.bool_) for entry in entries):
         if len(entries) != n_columns:
-            raise ValueError(
-                f"categorical_features has {len(entries)} flags, but X has {n_columns} columns."
-            )
+            raise ValueError(f"{argument} has {len(entries)} flags, but X has {n_columns} columns.")
         return np.array(entries)
     for entry in entries:
         if isinstance(entry, numbers.Integral) and -n_columns <= int(entry) < n_columns:
@@ -89,7 +88,7 @@ def _declared_columns(declared: Any, cells: Any) -> Booleans:
         elif entry in names:
             chosen[names.index(entry)] = True
         else:
-            raise ValueError(f"categorical_features names {entry!r}, which is no column of X.")
+            raise ValueError(f"{argument} names {entry!r}, which is no column of X.")
     return chosen
 
 
@@ -103,6 +102,13 @@ class Table:
     values: Floats
     """Numbers and level numbers; NaN at gaps, and at levels that `categories` lacks."""
     missing: Booleans
+
+    @classmethod
+    def learn(cls, source: Any, declared: Any, missing_values: Any) -> tuple["Table", Booleans]:
+        """Read a table and find its levels. Also return which columns' levels have an order."""
+        cells = as_cells(source)
+        categories, ordered = _find_categories(cells, declared, missing_values)
+        return cls.read(source, cells, categories, missing_values), ordered
 
     @classmethod
     def read(cls, source: Any, cells: Any, categories: Categories, missing_values: Any) -> "Table":

@@ -73,13 +73,16 @@ class Batch:
         return Batch(self.rows[chosen], self.codes[chosen])
 
     def fullest(self, rng: np.random.Generator) -> "Batch":
-        """Return the complete rows, and as many nearly complete ones as a covariance needs.
+        """Return the complete rows or, if they are too few for a covariance, the most nearly so.
 
         Sweeps close in on an exact relation, or on a column that is mostly gaps, only as fast as
         the share of rows that show it. Here that share is high.
         """
         n_complete = np.count_nonzero(self.gap_counts == 0)
-        n_rows = max(min(n_complete, FIRST_ROWS), 3 * self.rows.shape[1] + 20)
+        size = self.rows.shape[1]
+        n_rows = (
+            min(n_complete, max(FIRST_ROWS, 3 * size)) if n_complete >= size + 8 else 3 * size + 20
+        )
         scores = 0.01 * rng.random(len(self))
         for block in row_blocks(*self.rows.shape):
             scores[block] += np.isnan(self.rows[block]) @ (1 / self._observed_shares)

@@ -16,6 +16,8 @@ from skbayes_latent.models.diagnostics import diagnose
 
 TARGET_ESS = 400
 MAX_R_HAT = 1.05
+UNSETTLED_R_HAT = 1.15
+"""Past this the walkers were still on their way, so their draws count as more warm-up."""
 MAX_STOCK_DIMENSION = 40
 """Stock moves need about as many steps per effective draw as the dimension squared."""
 
@@ -141,10 +143,12 @@ def sample(
             ess, r_hat = _worst(draws, model.monitored, coupled=isinstance(model, Density))
             if ess >= TARGET_ESS and not r_hat > MAX_R_HAT:
                 return Result(draws, None)
-            growth = float(np.clip(1.2 * TARGET_ESS / ess, 1.3, 4.0))
             if kept >= plan.max_draws:
                 return Result(draws, _advice(ess, r_hat, kept))
+            growth = float(np.clip(1.2 * TARGET_ESS / ess, 1.3, 4.0))
             wanted = min(math.ceil(kept * growth), plan.max_draws)
+            if r_hat > UNSETTLED_R_HAT:
+                kept = 0
 
 
 class _Uncopied(np.ndarray):
@@ -170,7 +174,7 @@ class _Ensemble:
         n_walkers = -(-self.size // self.plan.width) * self.plan.width
         log_prob = None
         if isinstance(self.model, Sweep):
-            self.model.rng, self.model.warmup_left = rng, self.plan.n_warmup
+            self.model.rng = rng
             log_prob = np.zeros(n_walkers)  # A sweep accepts or rejects for itself.
         # The only form of seed that emcee takes; it ignores the others in silence.
         key = rng.integers(2**32, size=624, dtype=np.uint32)
@@ -182,6 +186,7 @@ class _Ensemble:
         """Take `n_steps`, and keep `n_draws` from the end of them."""
         model, state = self.model, self.state or self._start()
         if isinstance(model, Sweep):
+            model.warmup_left = n_steps - n_draws * self.plan.thin
             sampler = emcee.EnsembleSampler(*state.coords.shape, None, moves=model)
         else:
             sampler = emcee.EnsembleSampler(

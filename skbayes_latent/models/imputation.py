@@ -16,6 +16,8 @@ STORED_NUMBERS = 1_000_000
 """What the default draws may hold: 8 MB."""
 OUTLIER_WEIGHT = 0.002
 N_OUTLIER_COMPONENTS = 2
+JITTER = 0.1
+"""The standard deviation given to a tied value, in gaps to its nearest neighbour."""
 
 
 def auto_components(n_rows: int, size: int, levels: Levels) -> int:
@@ -160,7 +162,7 @@ class MixtureSweep(_StagedSweep):
         batch, size = self.waiting[0], self.size
         entries[: batch.n_gaps] = gaussian[2 + size + size * size :][: batch.n_gaps]
         # Wide tables need the shrinkage that the one Gaussian learned; long ones do not.
-        self.ridge = gaussian[1].mean() / len(batch) * min(1.0, 10 * size / len(batch))
+        self.ridge = gaussian[1].mean() / len(batch) * min(1.0, 8 * size / len(batch)) ** 3
         self._set_outlier_components(mixture, *one_gaussian.parameters_of(gaussian.T, size))
 
         labels = np.empty((len(batch), WIDTH), dtype=np.intp)
@@ -177,7 +179,7 @@ class MixtureSweep(_StagedSweep):
         """One stretches the overall Gaussian, for far rows; one blurs it, for inconsistent rows."""
         first, identity = self.levels.dimension_starts[-1], np.eye(self.size)
         covariance = np.linalg.inv(precision)
-        for k, broad in enumerate([9 * covariance, covariance + identity / 2], self.n_components):
+        for k, broad in enumerate([4 * covariance, covariance + identity / 2], self.n_components):
             broad[:, :first], broad[:, :, :first] = identity[:first], identity[:, :first]
             component = as_mixture(mean, np.linalg.inv(broad), self.levels)
             for field, values in zip(mixture, component, strict=True):
@@ -242,7 +244,7 @@ def jitter_ties(rows: Floats, columns: Booleans, rng: np.random.Generator) -> No
         if len(distinct) < 2 or not tied.any():
             continue
         gaps = np.diff(distinct, prepend=-np.inf, append=np.inf)
-        spreads, atoms = 0.2 * np.minimum(gaps[:-1], gaps[1:])[tied], distinct[tied]
+        spreads, atoms = JITTER * np.minimum(gaps[:-1], gaps[1:])[tied], distinct[tied]
         nearest = np.searchsorted(atoms[:-1], cells[seen])
         on_atom = atoms[nearest] == cells[seen]
         cells[seen[on_atom]] += spreads[nearest[on_atom]] * rng.normal(size=on_atom.sum())

@@ -107,7 +107,9 @@ def _vectors(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
 
 
 def _define(operation: Any, result: Any, emit: Callable[..., Any]) -> None:
-    operands = [(LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType)]
+    operands: list[tuple[Any, Any]] = [(LanesType, LanesType)]
+    for scalar in (types.Number, types.Boolean):
+        operands += [(LanesType, scalar), (scalar, LanesType)]
 
     @type_callable(operation)
     def type_of(context: Any) -> Any:

@@ -1,6 +1,6 @@
 """Monotone maps between numeric columns and the scale on which they are modelled.
 
-A column is standardised and then bent, at a few knots, halfway towards its normal scores. Beyond
+A column is standardised and then bent, at a few knots, part of the way towards its normal scores. Beyond
 the observed range the map has slope one, so linear relations extrapolate. Every rule here depends
 on a column's shape alone, never on its units or origin.
 """
@@ -14,6 +14,8 @@ from scipy.special import ndtri
 from skbayes_latent._typing import Booleans, Floats
 
 N_KNOTS = 10
+NORMAL_SHARE = 2 / 3
+"""How far a column is bent from its z-scores towards its normal scores."""
 FEW_VALUES = 12
 """A column that repeats at most this many values is a rating, and takes no others."""
 FARTHEST = 1e100
@@ -131,7 +133,7 @@ def column_scale(distinct: Floats, counts: Floats, *, bend: bool) -> ColumnScale
 
 
 def _towards_normal(standard: Floats, counts: Floats) -> tuple[float, Floats, Floats]:
-    """Return the shift, knots and bends that average the z-score and the normal score."""
+    """Return the shift, knots and bends that blend the z-score with the normal score."""
     shares = counts / counts.sum()
 
     def standardised(values: Floats) -> tuple[float, float]:
@@ -142,7 +144,7 @@ def _towards_normal(standard: Floats, counts: Floats) -> tuple[float, Floats, Fl
     mean, deviation = standardised(scores)
     scores = (scores - mean) / deviation
     # A normal sample strays this far (about 2) by chance, and bending it would only add noise.
-    weight = 0.5 * max(0.0, 1 - 3 / max(counts @ (standard - scores) ** 2, 1e-9))
+    weight = NORMAL_SHARE * max(0.0, 1 - 3 / max(counts @ (standard - scores) ** 2, 1e-9))
     knots, bends = np.zeros((2, N_KNOTS)), np.zeros((2, N_KNOTS))
     if weight == 0:
         return 0.0, knots, bends
