@@ -210,11 +210,8 @@ class AlleleEstimator(TransformerMixin, LatentEstimator, ABC):
         names = rows.names[rows.filled].to_flat_index()
         # Levels in order of appearance keep `unstack` from sorting the table.
         codes, levels = pd.factorize(names, use_na_sentinel=False)
-        index = pd.MultiIndex(
-            [levels, alleles],
-            [codes.repeat(len(alleles)), np.tile(np.arange(len(alleles)), len(codes))],
-            names=["population", "allele"],
-        )
+        places: Any = [codes.repeat(len(alleles)), np.tile(np.arange(len(alleles)), len(codes))]
+        index = pd.MultiIndex([levels.to_list(), alleles], places, names=["population", "allele"])
         return pd.DataFrame({name: values.T.ravel() for name, values in columns.items()}, index)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:

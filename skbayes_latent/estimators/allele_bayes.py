@@ -15,11 +15,8 @@ from skbayes_latent.inputs.allele_numbers import MAX_COUNT
 from skbayes_latent.locus import Locus, as_locus
 from skbayes_latent.models.allele_likelihood import blocks, phenotype_freq
 from skbayes_latent.models.allele_moves import AlleleDensity, AlleleSweep
-from skbayes_latent.models.allele_posterior import (
-    MIN_PRIOR,
-    posterior_means,
-    posterior_summaries,
-)
+from skbayes_latent.models.allele_posterior import MIN_PRIOR
+from skbayes_latent.models.allele_quadrature import posterior_means, posterior_summaries
 from skbayes_latent.models.driver import Result, sample, stock_plan
 
 
@@ -168,11 +165,23 @@ class AlleleBayes(AlleleEstimator):
         return prior
 
     def _estimate_each(self, counts: Floats) -> Floats:
-        return posterior_means(self._forms(), counts, self._prior())
+        means, fits = posterior_means(self._forms(), counts, self._prior())
+        for row in np.flatnonzero(~fits):
+            means[:, row] = self._draws_of(counts[:, row]).mean(axis=0)
+        return means
 
     def _summarise_each(self, counts: Floats, tails: tuple[float, float]) -> dict[str, Any]:
-        values = posterior_summaries(self._forms(), counts, self._prior(), tails)
+        values, fits = posterior_summaries(self._forms(), counts, self._prior(), tails)
+        for row in np.flatnonzero(~fits):
+            draws = self._draws_of(counts[:, row])
+            values[..., row] = draws.mean(axis=0), draws.std(axis=0), *np.quantile(draws, tails, 0)
         return dict(zip(("mean", "sd", "lower", "upper"), values, strict=True))
+
+    def _draws_of(self, counts: Floats) -> Floats:
+        """Sample one row. The seed is fixed, so that its answer depends on nothing else."""
+        model = AlleleSweep(self._forms(), np.rint(counts), self._prior())
+        draws = accept(sample(model, model.plan(None, None), seed=0))["allele_freq"]
+        return draws.reshape(-1, draws.shape[2])
 
 
 class ABOAlleleBayes(AlleleBayes):

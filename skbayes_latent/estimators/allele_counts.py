@@ -45,4 +45,4 @@ def count_phenotypes(
     codes, names = (None, None) if groups is None else read_groups(groups, len(people.codes))
     counts, sized = people.tally(sample_weight, codes)
     table = pd.DataFrame(np.rint(counts.T).astype(int) if sized else counts.T, names, phenotypes)
-    return table[counts.any(axis=0)]
+    return table.iloc[np.flatnonzero(counts.any(axis=0))]

@@ -1,6 +1,5 @@
 """People's phenotypes or rows of counts, in any container, as arrays."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,23 +7,18 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from skbayes_latent._typing import Booleans, Floats, Integers
 from skbayes_latent.inputs.allele_columns import match_columns
+from skbayes_latent.inputs.allele_containers import HEAD, NUMBER, as_table, flat_name
 from skbayes_latent.inputs.allele_numbers import are_shares, is_whole, read_factors, read_numbers
 from skbayes_latent.inputs.blood_labels import (
     MISSING,
     TOTAL,
     is_blank,
-    read_header,
     read_label,
     tidy,
 )
-
-_NUMERIC = ("integer", "floating", "mixed-integer-float")
-_NUMBER = re.compile(r"-?(?:inf|\d(?:[\d.,' %()]|e[+-])*)")
-_HEAD = 64
 
 
 @dataclass(frozen=True)
@@ -106,7 +100,7 @@ class People:
 
 def read(X: Any, phenotypes: tuple[str, ...], sample_size: Any = None) -> People | Rows:
     """Read any input form. Rows of counts are scaled to `sample_size`, if given."""
-    X = _as_table(X, phenotypes)
+    X = as_table(X, phenotypes)
     if not len(X):
         raise ValueError("X has 0 sample(s): there are no rows to read.")
     if not isinstance(X, pd.DataFrame):
@@ -154,95 +148,6 @@ def read_groups(groups: Any, n_people: int) -> tuple[Integers, pd.Index]:
     return np.argsort(order)[merged][codes], pd.Index(kept, name=column.name)
 
 
-def _as_table(X: Any, phenotypes: tuple[str, ...]) -> Any:
-    """Return a pandas frame of counts, or one column of labels."""
-    if sparse.issparse(X):
-        raise TypeError("Sparse input is not supported: pass X.toarray().")
-    if isinstance(X, Mapping):
-        scalars = all(np.ndim(value) == 0 for value in X.values())
-        return (
-            _one_row(X.items(), phenotypes) if scalars else _as_table(pd.DataFrame(X), phenotypes)
-        )
-    if not isinstance(X, pd.Series | pd.DataFrame):
-        X = _as_pandas_or_series(X, len(phenotypes))
-    if isinstance(X, pd.DataFrame):
-        if X.shape[1] != 1:
-            return X
-        X = X.iloc[:, 0]
-    if not (isinstance(X, pd.Series) and _holds_counts(X, phenotypes)):
-        return X
-    if X.index.inferred_type != "integer":
-        return _one_row(X.items(), phenotypes)
-    if len(X) != len(phenotypes):
-        raise ValueError(
-            f"X is one column of {len(X)} numbers, or 1 feature(s). Give {len(phenotypes)} counts "
-            f"in the order {phenotypes}, or people's phenotypes by name."
-        )
-    return pd.DataFrame([X.to_numpy()])
-
-
-def _as_pandas_or_series(X: Any, n_phenotypes: int) -> Any:
-    """Convert to pandas, except for a text column that its own library can encode faster."""
-    X = nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
-    if isinstance(X, nw.DataFrame):
-        if X.shape[1] != 1:
-            return pd.DataFrame({name: X[name].to_numpy() for name in X.columns})
-        X = X[X.columns[0]]
-    if isinstance(X, nw.Series):
-        return pd.Series(X.to_numpy()) if X.dtype.is_numeric() else X
-    # Left to itself, NumPy would turn the NaN and numbers in a list of labels into text.
-    array = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
-    if array.ndim not in (1, 2):
-        raise ValueError(
-            "X must be rows of counts, a mapping of counts or a column of phenotypes; "
-            f"got a {type(X).__name__} with {array.ndim} dimensions."
-        )
-    if array.ndim == 1 and (
-        len(array) != n_phenotypes or any(each != 0 for each in array.tolist())
-    ):
-        return pd.Series(array, dtype=object if array.dtype.kind in "OU" else None)
-    return pd.DataFrame(np.atleast_2d(array), copy=False)
-
-
-def _holds_counts(column: pd.Series, phenotypes: tuple[str, ...]) -> bool:
-    """Whether a lone column is one population's counts, and not people's labels."""
-    head = column.iloc[:_HEAD]
-    if head.dtype == "category":
-        return False
-    if head.index.inferred_type != "integer" and any(
-        read_header(_key(name), phenotypes)[0] for name in head.index
-    ):
-        cells = map(tidy, head)
-    elif pd.api.types.infer_dtype(head) in _NUMERIC:
-        cells = map(tidy, head.dropna())
-    else:
-        return False
-    # Zero is a way to write O, and a number may be a phenotype's name.
-    return any(_NUMBER.fullmatch(cell) and cell not in ("0", *phenotypes) for cell in cells)
-
-
-def _key(name: Any) -> Any:
-    """`DataFrame.value_counts` keys its result by tuples."""
-    return " ".join(map(str, name)) if isinstance(name, tuple) else name
-
-
-def _one_row(items: Any, phenotypes: tuple[str, ...]) -> pd.DataFrame:
-    """Read counts by label. Unlike columns, labels may repeat a phenotype or leave one out."""
-    codes, cells, in_percent = [], [], False
-    for name, cell in items:
-        label, percent = read_header(_key(name), phenotypes)
-        is_note = isinstance(cell, str) and not _NUMBER.fullmatch(tidy(cell))
-        if label or not (is_note or TOTAL.fullmatch(str(name)) or name in ("n", "N")):
-            codes.append(label.phenotype if label else read_label(_key(name), phenotypes))
-            cells.append(cell)
-            in_percent |= percent
-    typed = np.array(codes, dtype=int) != MISSING
-    values, percent = read_factors(np.array(cells, dtype=object), "The counts", typed)
-    counts = np.bincount(np.array(codes, dtype=int)[typed], values[typed], len(phenotypes))
-    suffix = " %" if percent or in_percent else ""
-    return pd.DataFrame([counts], columns=[name + suffix for name in phenotypes])
-
-
 def _people(column: Any, phenotypes: tuple[str, ...]) -> People:
     if isinstance(column, nw.Series):
         column = column.cast(nw.String).fill_null("")
@@ -264,7 +169,7 @@ def _people(column: Any, phenotypes: tuple[str, ...]) -> People:
 
 
 def _rows(frame: pd.DataFrame, phenotypes: tuple[str, ...]) -> Rows:
-    columns, percent = match_columns([_key(name) for name in frame.columns], phenotypes)
+    columns, percent = match_columns([flat_name(name) for name in frame.columns], phenotypes)
     counts = np.zeros((len(phenotypes), len(frame)))
     blank = np.zeros((frame.shape[1], len(frame)), dtype=bool)
     for place, phenotype in columns.items():
@@ -288,9 +193,9 @@ def _row_names(frame: pd.DataFrame, count_columns: Mapping[int, int]) -> pd.Inde
     if frame.index.inferred_type == "integer" and frame.index.name is None:
         for place in range(frame.shape[1]):
             if place not in count_columns:
-                head = frame.iloc[:_HEAD, place]
+                head = frame.iloc[:HEAD, place]
                 first = next((cell for cell in head if not is_blank(cell)), None)
-                if isinstance(first, str) and not _NUMBER.fullmatch(tidy(first)):
+                if isinstance(first, str) and not NUMBER.fullmatch(tidy(first)):
                     return pd.Index(frame.iloc[:, place].astype(object))
     return frame.index
 

@@ -7,10 +7,10 @@ alleles shows that phenotype, so a phenotype's frequency is the quadratic form `
 
 from collections.abc import Iterator
 
-import numba
 import numpy as np
 
 from skbayes_latent._typing import Booleans, Floats, Integers
+from skbayes_latent.models.lanes import kernel
 
 TINY = 1e-300
 """Stands in for zero under a logarithm or a division."""
@@ -79,7 +79,7 @@ def has_one_peak(forms: Floats) -> bool:
 
 
 # The forms are mostly zeros, which these loops skip and NumPy's products cannot.
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _add_phenotypes(forms: Floats, freq: Floats, shown: Floats) -> None:
     for phenotype, first, second in np.ndindex(forms.shape):
         if forms[phenotype, first, second]:
@@ -87,7 +87,7 @@ def _add_phenotypes(forms: Floats, freq: Floats, shown: Floats) -> None:
                 shown[phenotype, each] += freq[first, each] * freq[second, each]
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _add_gradient(
     forms: Floats, counts: Floats, freq: Floats, shown: Floats, gradient: Floats
 ) -> None:

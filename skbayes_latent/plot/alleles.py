@@ -29,8 +29,10 @@ def em_path(model: Any, *, ax: Axes | None = None) -> Axes:
     ax = _axes(ax)
     lines = ax.plot(model.history_, marker="o", markersize=3)
     names = [f"{a}: {f:.4f}" for a, f in zip(model.alleles_, model.allele_freq_, strict=True)]
-    for text in ax.legend(lines, names, title="Allele").get_texts():
-        text.set_parse_math(False)
+    # Named afterwards, because a legend drops labels that start with an underscore.
+    legend = ax.legend(lines, ["allele"] * len(lines), title="Allele")
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set(text=name, parse_math=False)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="Iteration", ylabel="Allele frequency", ylim=(-0.02, 1.02))
     return ax

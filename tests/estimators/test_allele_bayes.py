@@ -43,6 +43,7 @@ def test_the_oracle_gives_the_known_moments(counts, mean, sd):
         ([100_000, 0, 0, 1], (1, 1, 1)),
         ([5000, 3, 0, 0], (0.5, 0.5, 0.5)),
         ([0, 1, 0, 10**9], (1, 1, 1)),
+        ([3, 0, 0, 2], (0.05, 0.05, 0.05)),
     ],
 )
 def test_matches_the_exact_posterior(counts, prior):
@@ -53,7 +54,7 @@ def test_matches_the_exact_posterior(counts, prior):
 
     table = model.population_table([counts])
     assert (np.abs(model.transform([counts])[0] - exact.mean) < 0.02 * exact.sd).all()
-    assert_allclose(table["sd"], exact.sd, rtol=0.02)
+    assert_allclose(table["sd"], exact.sd, rtol=0.02 if min(prior) >= 0.5 else 0.1)
     assert_allclose(exact.cdf(table["lower"]), 0.025, atol=0.003)
     assert_allclose(exact.cdf(table["upper"]), 0.975, atol=0.003)
 
@@ -104,6 +105,13 @@ def test_other_loci_match_reweighted_prior_draws(name, counts):
     for mean in (model.allele_freq_, model.transform(counts)[0]):
         assert (np.abs(mean - weights @ freq) < MANY_ERRORS * error).all()
     assert summary["r_hat"].max() < 1.01
+
+
+def test_a_sparse_row_at_many_alleles_gets_the_sampled_answer():
+    counts = [7, 0, 5, 3, 0, 2, 1, 2, 0, 0]
+    model = AlleleBayes(locus=Locus.from_dominance(*"cdefghijkl"), random_state=1).fit(counts)
+    error = (model.transform(counts)[0] - model.allele_freq_) / model.summary()["sd"]
+    assert error.abs().max() < 0.05
 
 
 def test_genotype_probability_is_the_posterior_predictive(worked):

@@ -57,14 +57,14 @@ NEED_ARBITRARY_COLUMNS = {
 )
 def test_scikit_learn_checks(estimator, check, monkeypatch):
     """The checks bring random tables of any width, which are turned into four counts a row."""
-    read_table = allele_tables._as_table
+    read_table = allele_tables.as_table
 
     def as_counts(X, phenotypes):
         if np.asarray(X).ndim == 2:
             X = np.ceil(10 * np.nan_to_num(np.asarray(X, float))).take(range(4), 1, mode="wrap")
         return read_table(X, phenotypes)
 
-    monkeypatch.setattr(allele_tables, "_as_table", as_counts)
+    monkeypatch.setattr(allele_tables, "as_table", as_counts)
     check(estimator)
 
 

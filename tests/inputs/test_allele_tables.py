@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from skbayes_latent import ABOAlleleBayes, ABOAlleleEM, AlleleEM, count_phenotypes
+from skbayes_latent import ABOAlleleBayes, ABOAlleleEM, AlleleEM, Locus, count_phenotypes
 
 PEOPLE = np.repeat(ABO, WORKED).tolist()
 WITH_RH = "O+,A+,B+,AB+,O-,A\u2212,B-,AB\u2212\n100,130,70,35,20,30,10,5"
@@ -76,6 +76,14 @@ def test_labels_counts_and_reordered_columns_agree(counts, order):
 
 def test_rh_columns_serve_both_loci():
     assert_array_equal(AlleleEM(locus="RhD").fit(csv(WITH_RH)).counts_, [335, 65])
+
+
+def test_phenotypes_named_by_numbers():
+    model = AlleleEM(locus=Locus({"a/a": "0", "a/b": "1", "b/b": "2"}))
+    assert_array_equal(model.fit([2, 2, 1, 0]).counts_, [1, 1, 2])
+    assert_array_equal(model.fit([[2, 2, 1]]).counts_, [2, 2, 1])
+    with pytest.raises(ValueError, match="counts or people"):
+        model.fit([2, 2, 1])
 
 
 def test_thousands_separators():
@@ -169,6 +177,7 @@ def test_count_phenotypes_by_group():
         ([1, 2, 3], {}, "4 counts in the order"),
         (np.ones((2, 5)), {}, "need 4 columns"),
         (sparse.csr_array([WORKED]), {}, "Sparse"),
+        (pd.Series([1, 2, 2, 3, 4]).value_counts(), {}, "label '2'"),
         ({"A": 1, "C": 2}, {}, "'C'"),
         (csv("A,B,O\n1,2,3"), {}, "phenotype AB"),
         (csv("id,type\n1,A"), {}, "only their phenotype column"),
