@@ -61,7 +61,7 @@ def _weighted_nodes(
     offsets, log_proposal = _nodes(n_alleles - 1, min(5 + 2 * n_alleles, 14) + fineness)
     n_nodes = len(log_proposal)
     centres, roots = laplace(forms, counts, prior)
-    compact = (roots**2).sum(axis=2).max(axis=1) < MAX_VARIANCE
+    compact = (prior.min() >= 1) | ((roots**2).sum(axis=2).max(axis=1) < MAX_VARIANCE)
     for block in blocks(counts.shape[1], n_nodes * len(forms)):
         points = centres[:, block, None] + (roots[block] @ offsets).swapaxes(0, 1)
         log_freq = to_log_freq(points.reshape(n_alleles - 1, -1))
