@@ -14,7 +14,8 @@ from skbayes_latent.estimators.base import atomic, check_choice, check_sampling,
 from skbayes_latent.estimators.completion import TableCompleter, interval_tables, sample_tables
 from skbayes_latent.inputs.tables import Table
 from skbayes_latent.models.encoding import Encoding, imputation_encoding
-from skbayes_latent.models.imputation import auto_components, fit_imputation, jitter_ties
+from skbayes_latent.models.imputation import fit_imputation, jitter_ties
+from skbayes_latent.models.imputation_plan import auto_components
 from skbayes_latent.models.lanes import pack, unpack
 from skbayes_latent.models.mixture import Mixture
 from skbayes_latent.models.predictive import Predictive
@@ -120,7 +121,7 @@ class BayesianImputer(TableCompleter):
         encoding, exact = imputation_encoding(table.values, table.categorical, ordered, bounds, rng)
         batch = encoding.training_batch(table.values)
         self.n_components_ = (
-            auto_components(*batch.rows.shape, encoding.levels)
+            auto_components(batch, encoding.levels, rng)
             if self.n_components == "auto"
             else int(self.n_components)
         )

@@ -18,9 +18,7 @@ _CALLER = 4
 def check_size(table: Table, y: Floats, fit_intercept: bool) -> None:
     n_known = np.count_nonzero(~np.isnan(y))
     if n_known < 3:
-        raise ValueError(
-            f"A regression needs 3 or more known values of y; got {n_known} sample(s)."
-        )
+        raise ValueError(f"A regression needs 3 known values of y; got {n_known} sample(s).")
     n_coefficients = sum(1 if each is None else len(each) - 1 for each in table.categories)
     if n_coefficients > MAX_COLUMNS:
         raise ValueError(
@@ -29,8 +27,8 @@ def check_size(table: Table, y: Floats, fit_intercept: bool) -> None:
         )
     if table.categorical.any() and not fit_intercept:
         raise ValueError(
-            f"Column {table.name(table.categorical.argmax())!r} holds categories, whose first level "
-            "needs an intercept. Use fit_intercept=True, or one-hot encode it."
+            f"Column {table.name(table.categorical.argmax())!r} holds categories, whose first "
+            "level needs an intercept. Use fit_intercept=True, or one-hot encode it."
         )
     empty = [table.name(column) for column in np.flatnonzero(table.missing.all(axis=0))]
     if empty:
@@ -51,8 +49,8 @@ def set_aside_outliers(table: Table, encoding: Encoding, y: Floats) -> Floats:
             y, row = np.where(wild, np.nan, y), wild.argmax()
             warnings.warn(
                 f"Column {table.name(column)!r} has {wild.sum()} value(s) more than five times its "
-                f"range away from the rest, such as {cells[row]:g} in row {row}. Their rows are left "
-                "out of the regression. If they are real, transform the column, as by a logarithm.",
+                f"range away from the rest, such as {cells[row]:g} in row {row}. Their rows are "
+                "left out of the regression. If they are real, transform the column, as by a log.",
                 stacklevel=_CALLER,
             )
     return y
@@ -88,8 +86,8 @@ def warn_of_products(batch: Batch, names: list[str]) -> None:
         first, second, third = (names[dimension] for dimension in found)
         warnings.warn(
             f"Column {first!r} is tied to the product of {second!r} and {third!r}, and they have "
-            "gaps. The predictors' model is normal, so coefficients can be biased and intervals too "
-            "narrow. Instead, impute the plain columns and y with BayesianImputer, form the product "
-            "in each of its sample_imputations, and combine the fits with pool.",
+            "gaps. The predictors' model is normal, so coefficients can be biased and intervals "
+            "too narrow. Instead, impute the plain columns and y with BayesianImputer, form the "
+            "product in each of its sample_imputations, and combine the fits with pool.",
             stacklevel=_CALLER,
         )

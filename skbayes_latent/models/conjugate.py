@@ -34,7 +34,7 @@ VARIANCE_FLOOR = 1e-6
 
 
 @helper
-def find_scatter(moments: LaneArray, prior_weight: Lanes, ridge: float, scatter: LaneArray) -> None:
+def find_scatter(moments: LaneArray, prior_weight: float, ridge: float, scatter: LaneArray) -> None:
     """Write what the rows add to the prior's scale, as if each had a little noise."""
     share = 1 / (moments[0, 0] + prior_weight)
     for i in range(len(scatter)):
@@ -67,7 +67,7 @@ def draw_root(factor: LaneArray, excess: Lanes, rng: np.random.Generator, root: 
 def draw_offset(
     root: LaneArray,
     moments: LaneArray,
-    prior_weight: Lanes,
+    prior_weight: float,
     rng: np.random.Generator,
     offset: LaneArray,
 ) -> None:

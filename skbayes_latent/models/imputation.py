@@ -1,4 +1,4 @@
-"""The imputer's two emcee moves, and how many components, walkers and sweeps they get."""
+"""The imputer's two emcee moves: one Gaussian, and the mixture."""
 
 import math
 
@@ -6,31 +6,20 @@ import numpy as np
 
 from skbayes_latent._typing import Booleans, Draws, Floats, Integers
 from skbayes_latent.models import mixture_parameters, one_gaussian
-from skbayes_latent.models.batches import FIRST_ROWS, Batch
-from skbayes_latent.models.driver import Plan, Sweep, sample
+from skbayes_latent.models.batches import Batch
+from skbayes_latent.models.driver import Sweep, sample
+from skbayes_latent.models.imputation_plan import (
+    N_OUTLIER_COMPONENTS,
+    imputation_plan,
+    warmup_stages,
+)
 from skbayes_latent.models.lanes import WIDTH, lane_zeros
-from skbayes_latent.models.levels import Levels, gaussian_corrections
-from skbayes_latent.models.mixture import Mixture, count_rows, draw_rows
+from skbayes_latent.models.levels import Levels
+from skbayes_latent.models.mixture import Mixture, as_mixture, count_rows, draw_rows
 
-STORED_NUMBERS = 1_000_000
-"""What the default draws may hold: 8 MB."""
 OUTLIER_WEIGHT = 0.002
-N_OUTLIER_COMPONENTS = 2
 JITTER = 0.1
 """The standard deviation given to a tied value, in gaps to its nearest neighbour."""
-
-
-def auto_components(n_rows: int, size: int, levels: Levels) -> int:
-    """Return as many components as the rows can support and the stored draws can hold."""
-    n_numeric = size - int(levels.dimension_starts[-1])
-    supported = min(n_rows // max(8, 2 * n_numeric), 24 if n_rows < 10_000 else 32)
-    stored = STORED_NUMBERS // (2 * WIDTH * _component_size(size, levels)) - N_OUTLIER_COMPONENTS
-    n_components = min(supported, stored)
-    return n_components if n_components >= 3 and size + len(levels.values) > 1 else 1
-
-
-def _component_size(size: int, levels: Levels) -> int:
-    return 1 + size + size * size + len(levels.values)
 
 
 def fit_imputation(
@@ -45,42 +34,14 @@ def fit_imputation(
     verbose: bool,
 ) -> Draws:
     """Sample the model, and return the fields of `Mixture` shaped (walker, draw, ...)."""
-    size = batch.rows.shape[1]
-    stages = _warmup_stages(batch, n_components)
-    numbers = _component_size(size, levels)
-    if n_components == 1:
-        model: Sweep = GaussianSweep(batch, levels, stages)
-        # The posterior narrows as rows grow, so fewer draws describe it.
-        wanted = int(np.clip(16_000 // len(batch), 2, 16))
-    else:
-        model = MixtureSweep(batch, levels, stages, n_components)
-        numbers *= n_components + N_OUTLIER_COMPONENTS
-        wanted = 3 if len(batch) <= 2 * FIRST_ROWS else 2 if len(batch) <= 20_000 else 1
-    n_walkers = n_walkers or (2 * WIDTH if 2 * WIDTH * numbers <= STORED_NUMBERS else WIDTH)
-    plan = Plan(
-        n_walkers=n_walkers,
-        n_warmup=sum(n_sweeps for _, n_sweeps in stages),
-        n_draws=n_draws or int(np.clip(STORED_NUMBERS // (n_walkers * numbers), 1, wanted)),
-        thin=3 if len(batch) <= 2 * FIRST_ROWS else 2 if n_components == 1 else 1,
-        ensemble_size=WIDTH,
-        width=WIDTH,
+    stages = warmup_stages(batch, n_components)
+    plan = imputation_plan(batch, levels, n_components, n_walkers, n_draws)
+    model = (
+        GaussianSweep(batch, levels, stages)
+        if n_components == 1
+        else MixtureSweep(batch, levels, stages, n_components)
     )
     return sample(model, plan, seed=seed, n_jobs=n_jobs, verbose=verbose).draws
-
-
-def _warmup_stages(batch: Batch, n_components: int) -> list[tuple[int, int]]:
-    """Return (rows, sweeps) pairs. Most sweeps see few rows, and each stage refines the last."""
-    size = batch.rows.shape[1]
-    # A sweep closes a share of the remaining distance that is about the share of cells observed.
-    effort = 0.8 / max(0.2, 1 - batch.n_gaps / max(1, batch.rows.size))
-    if n_components == 1 and not batch.n_gaps:
-        effort = 0.5
-    n_rows, n_sweeps, stages = max(FIRST_ROWS, 10 * size), 16 * effort, []
-    while 2 * n_rows < len(batch):
-        stages.append((n_rows, math.ceil(n_sweeps)))
-        n_rows, n_sweeps = 4 * n_rows, max(2 * effort, n_sweeps / 2.5)
-    last = n_sweeps / 2 if n_components > 1 and len(stages) > 1 else n_sweeps
-    return [*stages, (len(batch), round(last))]
 
 
 class _StagedSweep(Sweep):
@@ -124,13 +85,6 @@ class GaussianSweep(_StagedSweep):
         return as_mixture(mean, precision, self.levels)._asdict()
 
 
-def as_mixture(means: Floats, precisions: Floats, levels: Levels) -> Mixture:
-    """Describe Gaussians, one a draw, as mixtures of one component."""
-    constants = 0.5 * np.linalg.slogdet(precisions)[1]
-    corrections = gaussian_corrections(levels, means, precisions)
-    return Mixture(constants[:, None], means[:, None], precisions[:, None], corrections[:, None])
-
-
 class MixtureSweep(_StagedSweep):
     """The mixture: see `mixture` and `mixture_parameters`.
 
@@ -145,19 +99,19 @@ class MixtureSweep(_StagedSweep):
         super().__init__(batch, levels, stages)
         self.n_components = n_components
         size, total = self.size, n_components + N_OUTLIER_COMPONENTS
-        self.shapes = [(2,), (size, size), (total,), (total, size), (total, size, size)]
+        self.shapes = [(1,), (size, size), (total,), (total, size), (total, size, size)]
         self.shapes += [(total, len(levels.values)), (batch.n_gaps,)]
 
     def _split(self, position: Floats) -> tuple[Floats, Floats, Mixture, Floats]:
         parts = np.split(position, np.cumsum([math.prod(shape) for shape in self.shapes[:-1]]))
-        shared, scale, *fields, entries = (
+        excess, scale, *fields, entries = (
             part.reshape(*shape, WIDTH) for part, shape in zip(parts, self.shapes, strict=True)
         )
-        return shared, scale, Mixture(*fields), entries
+        return excess, scale, Mixture(*fields), entries
 
     def start(self, n_walkers: int, rng: np.random.Generator) -> Floats:
         position = lane_zeros(sum(map(math.prod, self.shapes)))
-        shared, scale, mixture, entries = self._split(position)
+        excess, scale, mixture, entries = self._split(position)
         gaussian = self._begin(None, rng)
         batch, size = self.waiting[0], self.size
         entries[: batch.n_gaps] = gaussian[2 + size + size * size :][: batch.n_gaps]
@@ -166,7 +120,7 @@ class MixtureSweep(_StagedSweep):
         self._set_outlier_components(mixture, *one_gaussian.parameters_of(gaussian.T, size))
 
         labels = np.empty((len(batch), WIDTH), dtype=np.intp)
-        shared[0], shared[1] = max(size, 1), 0.3
+        excess[0] = max(size, 1)
         for walker in range(WIDTH):
             rows = batch.completed(entries[:, walker])
             labels[:, walker], residuals = _k_means(rows, self.n_components, rng)
@@ -196,7 +150,7 @@ class MixtureSweep(_StagedSweep):
     def _draw_parameters(
         self, position: Floats, batch: Batch, labels: Integers, rng: np.random.Generator
     ) -> None:
-        shared, scale, mixture, entries = self._split(position)
+        excess, scale, mixture, entries = self._split(position)
         size, total, learned = self.size, len(mixture.means), self.n_components
         moments, tallies = lane_zeros(total, size + 1, size + 1), np.zeros_like(mixture.corrections)
         count_rows(batch.rows, batch.codes, entries, labels, moments, tallies)
@@ -205,7 +159,7 @@ class MixtureSweep(_StagedSweep):
         roots, offsets = lane_zeros(learned, size, size), lane_zeros(learned, size)
         first = int(self.levels.dimension_starts[-1])
         mixture_parameters.draw_components(
-            moments, first, self.ridge, shared, scale, constants, roots, offsets, rng
+            moments, first, self.ridge, excess, scale, constants, roots, offsets, rng
         )
         if len(self.levels.values):
             mixture_parameters.draw_levels(tallies, self.levels, roots, offsets, corrections, rng)

@@ -42,6 +42,7 @@ from skbayes_latent.models.lanes import (
     where,
     zeros,
 )
+from skbayes_latent.models.levels import Levels, gaussian_corrections
 
 
 class Mixture(NamedTuple):
@@ -55,6 +56,13 @@ class Mixture(NamedTuple):
     """(component, dimension, dimension)"""
     corrections: Floats
     """(component, level): log theta - log normal density of the level's embedding"""
+
+
+def as_mixture(means: Floats, precisions: Floats, levels: Levels) -> Mixture:
+    """Describe Gaussians, one a draw, as mixtures of one component."""
+    constants = 0.5 * np.linalg.slogdet(precisions)[1]
+    corrections = gaussian_corrections(levels, means, precisions)
+    return Mixture(constants[:, None], means[:, None], precisions[:, None], corrections[:, None])
 
 
 @inner

@@ -1,11 +1,12 @@
 """The half of the mixture's Gibbs sweep that draws its parameters from the rows' moments.
 
-    weights ~ Dirichlet(1)
+    weights ~ Dirichlet(CONCENTRATION)
     theta[k] ~ Dirichlet(LEVEL_WEIGHT * levels * the column's frequencies)
-    covariance[k] ~ InverseWishart(p + excess, scale),   mean[k] ~ Normal(0, covariance[k] / weight)
+    covariance[k] ~ InverseWishart(p + excess, scale)
+    mean[k] ~ Normal(0, covariance[k] / PRIOR_WEIGHT)
 
-`scale`, `excess` and `weight` are shared and learned. Where one Gaussian fits, `excess` and
-`weight` grow until the components share a shape and a centre.
+`scale` and `excess` are shared and learned. On linear data `excess` grows until the components
+have one shape.
 """
 
 import numpy as np
@@ -17,6 +18,9 @@ from skbayes_latent.models.lane_math import gamma, log
 from skbayes_latent.models.lanes import LaneArray, helper, kernel, spread, view, zeros
 from skbayes_latent.models.levels import Levels
 
+CONCENTRATION = 5.0
+PRIOR_WEIGHT = 0.1
+"""These two keep components many and local, which lets the mixture follow interactions."""
 LEVEL_WEIGHT = 0.5
 EMBEDDING_FLOOR = 0.01
 """The variance of an embedding in a component that holds one level alone."""
@@ -27,7 +31,7 @@ def draw_components(
     row_moments: Floats,
     first: int,
     ridge: float,
-    shared: Floats,
+    prior_excess: Floats,
     prior_scale: Floats,
     log_weights: Floats,
     component_roots: Floats,
@@ -36,33 +40,31 @@ def draw_components(
 ) -> None:
     """Draw the weights, each component's root T and T mean, and the prior that they share.
 
-    `shared` holds `excess` and `weight`. The dimensions before `first` are embeddings, whose rows
-    of T are left to `draw_levels`.
+    The dimensions before `first` are embeddings, whose rows of T are left to `draw_levels`.
     """
-    moments, scale, prior = view(row_moments), view(prior_scale), view(shared)
+    moments, scale, excess = view(row_moments), view(prior_scale), view(prior_excess)
     weights, roots, offsets = view(log_weights), view(component_roots), view(component_offsets)
     n_components, size = offsets.shape
     scatters, counts, mass = zeros((n_components, size, size)), zeros((n_components,)), spread(0.0)
     for k in range(n_components):
-        conjugate.find_scatter(moments[k], prior[1], ridge, scatters[k])
+        conjugate.find_scatter(moments[k], PRIOR_WEIGHT, ridge, scatters[k])
         counts[k] = moments[k, 0, 0]
-        weights[k] = gamma(rng, counts[k] + 1)
+        weights[k] = gamma(rng, counts[k] + CONCENTRATION)
         mass += weights[k]
     for k in range(n_components):
         weights[k] = log(weights[k] / mass)
     if size == first:
         return
-    prior[0] = conjugate.update_prior(
-        scatters, counts, scale, prior[0], first, 0.0, np.intp(3), rng
+    excess[0] = conjugate.update_prior(
+        scatters, counts, scale, excess[0], first, 0.0, np.intp(3), rng
     )
 
-    factor, pooled, distance = zeros((size, size)), zeros((size, size)), spread(0.0)
+    factor, pooled = zeros((size, size)), zeros((size, size))
     for k in range(n_components):
         conjugate.factorise_sum(scale, spread(1.0), scatters[k], factor)
-        conjugate.draw_root(factor, prior[0] + counts[k], rng, roots[k])
-        conjugate.draw_offset(roots[k], moments[k], prior[1], rng, offsets[k])
+        conjugate.draw_root(factor, excess[0] + counts[k], rng, roots[k])
+        conjugate.draw_offset(roots[k], moments[k], PRIOR_WEIGHT, rng, offsets[k])
         for i in range(first, size):
-            distance += offsets[k, i] * offsets[k, i]
             for a in range(i + 1):
                 entry = roots[k, i, a]
                 for b in range(a + 1):
@@ -71,9 +73,8 @@ def draw_components(
     for i in range(first):
         pooled[i, i] += n_components
     cholesky(pooled, size, factor)
-    conjugate.draw_root(factor, n_components * (size + prior[0]), rng, pooled)
+    conjugate.draw_root(factor, n_components * (size + excess[0]), rng, pooled)
     conjugate.find_precision(pooled, scale)
-    prior[1] = gamma(rng, spread(1 + 0.5 * n_components * (size - first))) / (1 + 0.5 * distance)
 
 
 @helper

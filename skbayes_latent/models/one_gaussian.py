@@ -91,9 +91,8 @@ def update_gaussian(
 ) -> None:
     """Draw the Gaussian of the leading `size` dimensions of the completed rows."""
     mean, precision, _ = gaussian_of(position, size)
-    weight = spread(PRIOR_WEIGHT)
     scatters, counts = zeros((1, size, size)), zeros((1,))
-    conjugate.find_scatter(moments, weight, 0.0, scatters[0])
+    conjugate.find_scatter(moments, PRIOR_WEIGHT, 0.0, scatters[0])
     counts[0] = moments[0, 0]
 
     scale = zeros((size, size))
@@ -107,7 +106,7 @@ def update_gaussian(
     factor, root, offset = scatters[0], scale, zeros((size,))  # Both are reused in place.
     conjugate.factorise_sum(scale, spread(1.0), scatters[0], factor)
     conjugate.draw_root(factor, position[0] + counts[0], rng, root)
-    conjugate.draw_offset(root, moments, weight, rng, offset)
+    conjugate.draw_offset(root, moments, PRIOR_WEIGHT, rng, offset)
     conjugate.find_mean(root, offset, mean)
     conjugate.find_precision(root, precision)
 

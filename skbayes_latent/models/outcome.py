@@ -97,7 +97,7 @@ def predict(
     outcome_means: Floats,
     outcome_deviations: Floats,
 ) -> None:
-    """Write y's mean and standard deviation, shaped (row, pack, line), with the gaps integrated out.
+    """Write y's mean and standard deviation, shaped (row, pack, line), given the seen cells.
 
     `packed_lines` is shaped (pack, line, p + 2): a pack of predictor draws may serve several.
     """
@@ -293,7 +293,7 @@ def conjugate_step(
         current, penalty[0] = where(accept, evidence, current), where(accept, proposal, penalty[0])
         proposal = penalty[0] * exp(exp(1.2 - 2.5 * uniform(rng)) * normal(rng))
 
-    # The factor's last row holds inv(L) X'y, and the reciprocal root of the residual sum of squares.
+    # The factor's last row holds inv(L) X'y, and 1 / sqrt(residual sum of squares).
     factorise_sum(shrunk, penalty[0], gram, factor)
     noise = 1 / (factor[size, size] * sqrt(2 * gamma(rng, 0.5 * freedom)))
     for j in range(size):

@@ -11,9 +11,8 @@ from skbayes_latent._typing import Draws, Floats
 from skbayes_latent.models import marginals, one_gaussian, outcome
 from skbayes_latent.models.batches import row_blocks
 from skbayes_latent.models.encoding import Encoding
-from skbayes_latent.models.imputation import as_mixture
 from skbayes_latent.models.lanes import WIDTH, lane_zeros, pack, unpack
-from skbayes_latent.models.mixture import Mixture
+from skbayes_latent.models.mixture import Mixture, as_mixture
 from skbayes_latent.models.predictive import Predictive, map_blocks
 from skbayes_latent.models.regression import add_outcome, n_predictor_draws
 from skbayes_latent.models.scales import column_scale, fit_scales

@@ -1,8 +1,8 @@
 """Monotone maps between numeric columns and the scale on which they are modelled.
 
-A column is standardised and then bent, at a few knots, part of the way towards its normal scores. Beyond
-the observed range the map has slope one, so linear relations extrapolate. Every rule here depends
-on a column's shape alone, never on its units or origin.
+A column is standardised and then bent, at a few knots, part of the way towards its normal scores.
+Beyond the observed range the map has slope one, so linear relations extrapolate. Every rule here
+depends on a column's shape alone, never on its units or origin.
 """
 
 import math

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
 from skbayes_latent._typing import Floats
+from skbayes_latent.plot._axes import axes_or_new
 
 MAX_POINTS = 4000
 MAX_NAMES = 30
@@ -26,7 +27,7 @@ def em_path(model: Any, *, ax: Axes | None = None) -> Axes:
     ax : matplotlib Axes, default=None
     """
     check_is_fitted(model, "history_", msg="This plot needs a fitted AlleleEM or ABOAlleleEM.")
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     lines = ax.plot(model.history_, marker="o", markersize=3)
     names = [f"{a}: {f:.4f}" for a, f in zip(model.alleles_, model.allele_freq_, strict=True)]
     # Named afterwards, because a legend drops labels that start with an underscore.
@@ -96,17 +97,13 @@ def observed_expected(model: Any, *, ax: Axes | None = None) -> Axes:
     ax : matplotlib Axes, default=None
     """
     table = model.phenotype_table()
-    ax, places = _axes(ax), np.arange(len(table))
+    ax, places = axes_or_new(ax), np.arange(len(table))
     ax.bar(places - 0.2, table["observed"], width=0.4, label="Observed")
     ax.bar(places + 0.2, table["expected"], width=0.4, label="Expected", color="0.7")
     ax.set_xticks(places, table.index, parse_math=False)
     ax.set(xlabel="Phenotype", ylabel="Count")
     ax.legend()
     return ax
-
-
-def _axes(ax: Axes | None) -> Axes:
-    return plt.subplots(layout="constrained")[1] if ax is None else ax
 
 
 def _place(freq: Floats, window: Floats) -> Floats:
@@ -124,7 +121,7 @@ def _triangle(
     """Draw the frame, with each allele's scale along the side that rises to its corner."""
     if len(alleles) != 3:
         raise ValueError(f"A triangle shows three alleles; got {len(alleles)}: {list(alleles)}.")
-    ax, window = _axes(ax), np.zeros(3)
+    ax, window = axes_or_new(ax), np.zeros(3)
     if zoom:
         margin = 0.2 * (np.ptp(freq, axis=0).max() or 0.3)
         window = np.maximum(freq.min(axis=0) - margin, 0)

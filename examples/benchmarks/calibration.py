@@ -1,0 +1,166 @@
+"""Do the intervals mean what they say? Simulations in which the truth is known.
+
+    python examples/benchmarks/calibration.py [ranks | regressor | pooled | derived]
+
+The tests run small versions of the first three.
+"""
+
+import sys
+import warnings
+
+import numpy as np
+import pandas as pd
+import statsmodels.api as sm
+from scipy import stats
+from scipy.special import expit
+from threadpoolctl import threadpool_limits
+
+from skbayes_latent import BayesianImputer, BayesianMissingRegressor, pool
+from skbayes_latent.models.batches import Batch
+from skbayes_latent.models.driver import Plan, sample
+from skbayes_latent.models.outcome import Options
+from skbayes_latent.models.regression import RegressionSweep
+
+COEF, INTERCEPT = np.array([1.0, -0.05, 20.0, 0.0]), 3.0
+UNITS = np.array([1.0, 10.0, 0.05, 2.0])
+
+
+def rank_p_values(n_data_sets, move=RegressionSweep, seed=0):
+    """Simulation-based calibration: draw parameters from the prior, and rank them among draws.
+
+    The intercept and the noise have invariant priors, so any fixed value serves for them. Returns
+    a chi-squared p-value for uniform ranks of each coefficient, the intercept and the noise.
+    """
+    rng, (n_rows, size) = np.random.default_rng(seed), (40, 3)
+    options = Options(True, True, True, np.zeros(size + 1))
+    plan, ranks = Plan(n_walkers=7, n_warmup=60, n_draws=1, width=8), []
+    for _ in range(n_data_sets):
+        freedom = size * (1 + np.exp(rng.logistic()))
+        covariance = stats.invwishart.rvs(freedom, freedom * np.eye(size), random_state=rng)
+        X = rng.multivariate_normal(np.zeros(size), covariance, n_rows, check_valid="ignore")
+        r2 = rng.beta(0.5, 0.5)
+        coef = rng.normal(size=size) * np.sqrt(r2 / (1 - r2) / size)
+        y = X @ coef + rng.normal(size=n_rows)
+        X[rng.random(X.shape) < 0.3 * expit(stats.zscore(y))[:, None] + 0.1] = np.nan
+        batch = Batch(np.column_stack([X, y]), np.zeros((n_rows, 0), dtype=np.intp))
+        run = sample(move(batch, options, plan), plan, seed=int(rng.integers(2**31)))
+        ranks.append((run.draws["line"][:, 0] < [*coef, 0.0, 1.0]).sum(axis=0))
+    counts = [np.bincount(each, minlength=8) for each in np.transpose(ranks)]
+    return stats.chisquare(counts, axis=1).pvalue
+
+
+def correlated(rng, n_rows, size):
+    covariance = 0.6 ** np.abs(np.subtract.outer(range(size), range(size)))
+    return rng.normal(size=(n_rows, size)) @ np.linalg.cholesky(covariance).T
+
+
+def hide_by_outcome(rng, X, y):
+    """Hide 30% of the cells, most of them where y is large."""
+    chance = 0.6 * expit(2 * stats.zscore(y))
+    return np.where(rng.random(X.shape) < chance[:, None], np.nan, X)
+
+
+def covers(lower, upper, truth):
+    return np.asarray((lower <= truth) & (truth <= upper))
+
+
+def complete_cases(design, y, truth, family=sm.OLS):
+    keep = ~np.isnan(design).any(axis=1)
+    return covers(*fit_quietly(family, y[keep], design[keep]).conf_int().T, truth)
+
+
+def fit_quietly(family, y, design):
+    model = family(y, sm.add_constant(design))
+    return model.fit() if family is sm.OLS else model.fit(disp=False)
+
+
+def regressor_coverage(n_data_sets, seed=0, **options):
+    """Return the coverage of 95% intervals: one row a data set."""
+    rng, truth, rows = np.random.default_rng(seed), [INTERCEPT, *COEF], []
+    for _ in range(n_data_sets):
+        X = correlated(rng, 400, 4) * UNITS + [0, 50, 1, -3]
+        y = INTERCEPT + X @ COEF + rng.normal(size=400)
+        train, new = hide_by_outcome(rng, X[:200], y[:200]), X[200:]
+        # A new row's y is unknown, so its gaps cannot be allowed to depend on it.
+        new[rng.random(new.shape) < 0.3] = np.nan
+        incomplete = np.isnan(new).any(axis=1)
+        model = BayesianMissingRegressor(random_state=rng, **options).fit(train, y[:200])
+        table = model.summary().iloc[:-1]
+        ours = covers(table["lower"], table["upper"], truth)
+        predictions = covers(*model.predict_interval(new[incomplete]), y[200:][incomplete])
+        rows.append([*ours, predictions.mean(), *complete_cases(train, y[:200], truth)])
+    names = ["intercept", "x0", "x1", "x2", "x3"]
+    return pd.DataFrame(rows, columns=[*names, "predictions", *(f"{n}, complete" for n in names)])
+
+
+def with_product(X):
+    return np.column_stack([X, X[:, 0] * X[:, 1]])
+
+
+ANALYSES = {
+    "linear": (np.asarray, [1.0, 1.0, -0.5, 0.5], sm.OLS),
+    "interaction": (with_product, [1.0, 1.0, -0.5, 0.5, 0.5], sm.OLS),
+    "logistic": (np.asarray, [-0.5, 1.0, -0.5, 0.5], sm.Logit),
+}
+
+
+def simulate_analysis(rng, analysis, n_rows, by_outcome):
+    expand, truth, family = ANALYSES[analysis]
+    X = correlated(rng, n_rows, 3)
+    signal = truth[0] + expand(X) @ truth[1:]
+    noise = rng.normal(size=n_rows) if family is sm.OLS else rng.logistic(size=n_rows)
+    y = signal + noise if family is sm.OLS else (signal + noise > 0).astype(float)
+    gappy = hide_by_outcome(rng, X, y if by_outcome else rng.normal(size=n_rows))
+    return gappy, y
+
+
+def pooled_coverage(analysis, n_data_sets, by_outcome=True, seed=0, **options):
+    """Return the coverage of pooled 95% intervals: one row a data set."""
+    rng, (expand, truth, family), rows = np.random.default_rng(seed), ANALYSES[analysis], []
+    for _ in range(n_data_sets):
+        X, y = simulate_analysis(rng, analysis, 500, by_outcome)
+        table = np.column_stack([X, y])
+        imputer = BayesianImputer(random_state=rng, **options).fit(table)
+        fits = [
+            fit_quietly(family, y, expand(each[:, :-1]))
+            for each in imputer.sample_imputations(table)
+        ]
+        pooled = pool(fits)
+        ours = covers(pooled["lower"], pooled["upper"], truth)
+        rows.append([*ours, *complete_cases(expand(X), y, truth, family)])
+    names = ["intercept", "x0", "x1", "x2", "x0 x1"][: len(truth)]
+    return pd.DataFrame(rows, columns=[*names, *(f"{name}, complete" for name in names)])
+
+
+def derived_coverage(n_data_sets, by_outcome, seed=0):
+    """Hand the regressor a product as if it were one more predictor."""
+    rng, truth, rows = np.random.default_rng(seed), ANALYSES["interaction"][1], []
+    for _ in range(n_data_sets):
+        X, y = simulate_analysis(rng, "interaction", 500, by_outcome)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            table = BayesianMissingRegressor(random_state=rng).fit(with_product(X), y).summary()
+        ours = covers(table["lower"].iloc[:-1], table["upper"].iloc[:-1], truth)
+        warned = any("product" in str(each.message) for each in caught)
+        rows.append([*ours, table["mean"].iloc[-2], warned])
+    return pd.DataFrame(
+        rows, columns=["intercept", "x0", "x1", "x2", "x0 x1", "estimate", "warned"]
+    )
+
+
+def show(title, table):
+    print(title, table.mean().round(3).to_dict(), flush=True)
+
+
+if __name__ == "__main__":
+    parts = sys.argv[1:] or ["ranks", "regressor", "pooled", "derived"]
+    with threadpool_limits(1):
+        if "ranks" in parts:
+            print("p-values of uniform ranks", rank_p_values(2000).round(3))
+        if "regressor" in parts:
+            show("regressor", regressor_coverage(1000))
+        for by_outcome in (True, False):
+            gaps = "gaps depend on y" if by_outcome else "gaps at random"
+            for name in ANALYSES if "pooled" in parts else []:
+                show(f"pooled {name}, {gaps}", pooled_coverage(name, 500, by_outcome))
+            if "derived" in parts:
+                show(f"derived, {gaps}", derived_coverage(300, by_outcome))
