@@ -3,8 +3,13 @@
 y = 2 x1 + 3 x2 + noise of sd 0.5, with seven values of x1 and five of x2 hidden.
 """
 
+from pathlib import Path
+
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+
+from skbayes_latent import BayesianMissingRegressor, plot
 
 # x1, x2, y
 _ROWS = [
@@ -68,3 +73,27 @@ PUBLISHED = pd.DataFrame.from_dict(
     orient="index",
     columns=["mean", "sd", "lower", "upper"],
 )
+
+
+def table_of(model):
+    """Return a fitted model's answers, in the rows and columns of the published table."""
+    table = model.summary()[PUBLISHED.columns]
+    draws = np.array(model.sample_imputations(X, 2000, y=Y))
+    lower, upper = model.imputation_interval(X, y=Y)
+    for j, i in np.argwhere(X.isna().to_numpy().T):
+        cell = draws[:, i, j]
+        name = f"{X.columns[j]} row {X.index[i]}"
+        table.loc[name] = cell.mean(), cell.std(), lower.iloc[i, j], upper.iloc[i, j]
+    return table
+
+
+if __name__ == "__main__":
+    fitted = BayesianMissingRegressor(predictor_model="independent", prior="flat", random_state=0)
+    fitted.fit(X, Y)
+    print(pd.concat({"ours": table_of(fitted), "RStan": PUBLISHED}, axis=1).round(2).to_string())
+
+    figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4.5), layout="constrained")
+    plot.missing_cells(fitted, X, y=Y, truth=TRUE_X, ax=left)
+    plot.traces(fitted, "noise_std", ax=right)
+    Path("figures").mkdir(exist_ok=True)
+    figure.savefig("figures/worked_regression.png", dpi=120)

@@ -1,7 +1,6 @@
 """What the imputer and the regressor share: reading tables, and handing them back completed."""
 
 import numbers
-import zlib
 from typing import Any
 
 import numpy as np
@@ -10,14 +9,12 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skbayes_latent._typing import Booleans, Integers
-from skbayes_latent.estimators.base import LatentEstimator, seed_from, tail_probabilities
+from skbayes_latent.estimators.base import LatentEstimator, tail_probabilities
 from skbayes_latent.inputs.tables import Table, as_cells
 from skbayes_latent.models.predictive import Predictive
 
 
 class TableCompleter(OneToOneFeatureMixin, TransformerMixin, LatentEstimator):
-    random_state: Any
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
@@ -46,15 +43,9 @@ class TableCompleter(OneToOneFeatureMixin, TransformerMixin, LatentEstimator):
         self._check_names(cells, reset=False)
         return Table.read(X, cells, self.categories_, missing_values)
 
-    def _draw_seed(self, values: Any) -> list[int]:
-        """Mix in the data, lest rows that arrive one call at a time all get the same noise."""
-        gaps = np.packbits(np.isnan(values)).tobytes()
-        sums = np.nansum(values, axis=1, dtype=float).tobytes()
-        return [seed_from(self.random_state), zlib.crc32(gaps + sums)]
-
 
 def sample_tables(
-    model: Predictive, table: Table, values: Any, kept: Integers, n_imputations: int, seed: Any
+    model: Predictive, table: Table, values: Any, kept: Integers, n_imputations: int, seed: int
 ) -> list[Any]:
     """Draw completions of `table`, from `values`: its own, perhaps with an outcome after them."""
     check_scalar(n_imputations, "n_imputations", numbers.Integral, min_val=1)
@@ -64,7 +55,7 @@ def sample_tables(
 def interval_tables(
     model: Predictive, table: Table, values: Any, kept: Integers, level: float
 ) -> tuple[Any, Any]:
-    lower, upper = _tables(model.quantiles(values, tail_probabilities(level)), table, values, kept)
+    lower, upper = _tables(model.intervals(values, tail_probabilities(level)), table, values, kept)
     return lower, upper
 
 

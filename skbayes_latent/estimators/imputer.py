@@ -127,7 +127,7 @@ class BayesianImputer(TableCompleter):
         )
         if self.n_components_ > 1:
             jitter_ties(batch.rows[:, encoding.levels.dimension_starts[-1] :], ~exact, rng)
-        draws = fit_imputation(
+        draws, self._centre_ = fit_imputation(
             batch,
             encoding.levels,
             self.n_components_,
@@ -200,10 +200,13 @@ class BayesianImputer(TableCompleter):
         flat = {"weights": weights, "means": means, "precisions": precisions}
         return {name: each.reshape(shape + each.shape[1:]) for name, each in flat.items()}
 
-    def _prepare(self, X: Any) -> tuple[Predictive, Table]:
+    def _prepare(self, X: Any, *, for_means: bool = False) -> tuple[Predictive, Table]:
         table = self._read_table(X, self.missing_values)
         encoding = Encoding.from_plain(self._encoding_)
-        return Predictive(encoding, Mixture(**self._packs_), self.n_jobs), table
+        packs = self._packs_
+        if for_means and self._centre_ is not None:
+            packs = {name: pack(field) for name, field in self._centre_.items()}
+        return Predictive(encoding, Mixture(**packs), self.n_jobs), table
 
     def transform(self, X: Any) -> Any:
         """Fill each gap with its posterior mean, or its likeliest level.
@@ -216,9 +219,9 @@ class BayesianImputer(TableCompleter):
             An array, unless `set_output` says otherwise. A frame with category columns comes
             back as a frame, so that they keep their dtypes.
         """
-        model, table = self._prepare(X)
+        model, table = self._prepare(X, for_means=not self.sample_posterior)
         if self.sample_posterior:
-            fills = model.draws(table.values, 1, self._draw_seed(table.values))[0]
+            fills = model.draws(table.values, 1, seed_from(self.random_state))[0]
         else:
             fills = model.means(table.values)
         indicators = {}
@@ -235,7 +238,7 @@ class BayesianImputer(TableCompleter):
         analyses of them to `pool`.
         """
         model, table = self._prepare(X)
-        seed = self._draw_seed(table.values)
+        seed = seed_from(self.random_state)
         return sample_tables(model, table, table.values, self._kept_, n_imputations, seed)
 
     def imputation_interval(self, X: Any, level: float = 0.95) -> tuple[Any, Any]:

@@ -80,8 +80,8 @@ def check_flat_prior(batch: Batch, options: Options) -> None:
         )
 
 
-def warn_of_products(batch: Batch, names: list[str]) -> None:
-    found = find_product(batch.rows[:, :-1])
+def warn_of_products(batch: Batch, encoding: Encoding, names: list[str]) -> None:
+    found = find_product(batch.rows[:, :-1], int(encoding.levels.dimension_starts[-1]))
     if found:
         first, second, third = (names[dimension] for dimension in found)
         warnings.warn(

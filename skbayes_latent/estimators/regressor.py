@@ -143,7 +143,7 @@ class BayesianMissingRegressor(RegressorMixin, TableCompleter):
         )
         if not options.ridge:
             check_flat_prior(batch, options)
-        warn_of_products(batch, [design.names[place] for place in design.places])
+        warn_of_products(batch, encoding, [design.names[place] for place in design.places])
 
         draws = accept(self._sample(batch, options))
         self.posterior_: Draws = posterior_of(draws["line"], design, scale, self.fit_intercept)
@@ -228,7 +228,9 @@ class BayesianMissingRegressor(RegressorMixin, TableCompleter):
     def sample_imputations(self, X: Any, n_imputations: int = 20, y: Any = None) -> list[Any]:
         """Return random completions of X, each of X's own type. They use `y` only if passed."""
         model, table, values, columns = self._conditioned(X, y)
-        return sample_tables(model, table, values, columns, n_imputations, self._draw_seed(values))
+        return sample_tables(
+            model, table, values, columns, n_imputations, seed_from(self.random_state)
+        )
 
     def imputation_interval(self, X: Any, level: float = 0.95, y: Any = None) -> tuple[Any, Any]:
         """Return two tables with the ends of each gap's central interval, given `y` if passed."""

@@ -10,13 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from skbayes_latent.inputs.allele_numbers import read_factors
-from skbayes_latent.inputs.blood_labels import (
-    MISSING,
-    TOTAL,
-    read_header,
-    read_label,
-    tidy,
-)
+from skbayes_latent.inputs.blood_labels import MISSING, TOTAL, read_header, read_label, tidy
 
 _NUMERIC = ("integer", "floating", "mixed-integer-float")
 NUMBER = re.compile(r"-?(?:inf|\d(?:[\d.,' %()]|e[+-])*)")

@@ -12,13 +12,7 @@ from skbayes_latent._typing import Booleans, Floats, Integers
 from skbayes_latent.inputs.allele_columns import match_columns
 from skbayes_latent.inputs.allele_containers import HEAD, NUMBER, as_table, flat_name
 from skbayes_latent.inputs.allele_numbers import are_shares, is_whole, read_factors, read_numbers
-from skbayes_latent.inputs.blood_labels import (
-    MISSING,
-    TOTAL,
-    is_blank,
-    read_label,
-    tidy,
-)
+from skbayes_latent.inputs.blood_labels import MISSING, TOTAL, is_blank, read_label, tidy
 
 
 @dataclass(frozen=True)

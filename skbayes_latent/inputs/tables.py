@@ -173,7 +173,10 @@ class Table:
         }
         if isinstance(self.source, pd.DataFrame):
             arrays = [changed[j] if j in changed else columns[j].array for j in kept]
-            frame = pd.DataFrame(dict(enumerate([*arrays, *extra.values()])), self.source.index)
+            # Naming the dtype stops pandas from turning objects into strings.
+            series = [pd.Series(each, dtype=each.dtype) for each in [*arrays, *extra.values()]]
+            frame = pd.DataFrame(dict(enumerate(series)), range(len(values)))
+            frame.index = self.source.index
             labels = self.source.columns[kept]
             return frame.set_axis([*labels, *extra] if extra else labels, axis=1)
         return self._other_frame(changed, kept, extra, as_given)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from skbayes_latent._typing import Booleans, Floats, Integers
-from skbayes_latent.models.lanes import kernel
+from skbayes_latent.models.compiler import kernel
 
 TINY = 1e-300
 """Stands in for zero under a logarithm or a division."""

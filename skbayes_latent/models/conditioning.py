@@ -3,6 +3,7 @@
 import numpy as np
 
 from skbayes_latent._typing import Floats, Integers
+from skbayes_latent.models.compiler import helper, kernel
 from skbayes_latent.models.gaussian import (
     cholesky,
     choose,
@@ -13,14 +14,13 @@ from skbayes_latent.models.gaussian import (
     read_pattern,
     solve_lower,
     solve_upper,
+    substitute,
 )
 from skbayes_latent.models.lane_math import normal, total, uniform
 from skbayes_latent.models.lanes import (
     WIDTH,
     LaneArray,
     Lanes,
-    helper,
-    kernel,
     lane,
     spread,
     sqrt,
@@ -163,13 +163,6 @@ def predict_levels(
 
 
 @helper
-def _fix(factor: LaneArray, i: int, offset: Lanes, shift: LaneArray) -> None:
-    """One step of back-substitution: condition the earlier gaps on gap i's offset from its mean."""
-    for j in range(i):
-        shift[j] -= factor[i, j] * offset
-
-
-@helper
 def _draw_level(
     embeddings: Floats,
     corrections: LaneArray,
@@ -196,7 +189,7 @@ def _draw_level(
         value = spread(0.0)
         for index in range(WIDTH):
             value = with_lane(value, embeddings[np.intp(lane(level, index)), i], index)
-        _fix(factor, top - i, value - mean[top - i], shift)
+        substitute(factor, top - i, value - mean[top - i], shift)
     return level
 
 
@@ -266,7 +259,7 @@ def draw_cells(
                 else:
                     value = truncated_normal(centre, factor[i, i], low, high, uniform(rng))
                 values[slot + i] = where(pending, value, values[slot + i])
-                _fix(factor, i, value - mean[i], shift)
+                substitute(factor, i, value - mean[i], shift)
             failed = where(pending, failed, 0.0)
             if total(failed) == 0:
                 break

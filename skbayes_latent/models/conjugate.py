@@ -10,27 +10,15 @@ before it.
 
 import numpy as np
 
-from skbayes_latent.models.gaussian import cholesky, log_diagonal, solve_upper
-from skbayes_latent.models.lane_math import (
-    exp,
-    gamma,
-    log,
-    log_gamma,
-    normal,
-    uniform,
-)
-from skbayes_latent.models.lanes import (
-    LaneArray,
-    Lanes,
-    helper,
-    spread,
-    sqrt,
-    where,
-    zeros,
-)
+from skbayes_latent.models.compiler import helper
+from skbayes_latent.models.gaussian import cholesky, substitute
+from skbayes_latent.models.lane_math import exp, gamma, log, log_add, log_gamma, normal, uniform
+from skbayes_latent.models.lanes import LaneArray, Lanes, spread, sqrt, where, zeros
 
 VARIANCE_FLOOR = 1e-6
 """Keeps exact relations among standardised columns invertible."""
+TILE = 4
+"""Rows that share one pass over a matrix, which for a wide table does not fit in the cache."""
 
 
 @helper
@@ -54,13 +42,22 @@ def factorise_sum(scale: LaneArray, times: Lanes, scatter: LaneArray, factor: La
 
 
 @helper
+def draw_bartlett_row(i: int, freedom: Lanes, rng: np.random.Generator, row: LaneArray) -> None:
+    for j in range(i):
+        row[j] = normal(rng)
+    row[i] = sqrt(2 * gamma(rng, 0.5 * freedom))
+
+
+@helper
 def draw_root(factor: LaneArray, excess: Lanes, rng: np.random.Generator, root: LaneArray) -> None:
     """Draw T with T'T ~ Wishart(p + excess, inv(L L')), by Bartlett's decomposition."""
     for i in range(len(factor)):
-        for j in range(i):
-            root[i, j] = normal(rng)
-        root[i, i] = sqrt(2 * gamma(rng, 0.5 * (excess + i + 1)))
-        solve_upper(factor, i + 1, root[i])
+        draw_bartlett_row(i, excess + i + 1, rng, root[i])
+    for first in range(0, len(factor), TILE):
+        stop = min(first + TILE, len(factor))
+        for k in range(stop - 1, -1, -1):
+            for i in range(max(first, k), stop):
+                substitute(factor, k, root[i, k] * factor[k, k], root[i])
 
 
 @helper
@@ -91,52 +88,34 @@ def find_mean(root: LaneArray, offset: LaneArray, mean: LaneArray) -> None:
 
 @helper
 def find_precision(root: LaneArray, precision: LaneArray) -> None:
-    for i in range(len(root)):
-        for j in range(i + 1):
-            precision[i, j] = spread(0.0)
-        for k in range(i, len(root)):
-            entry = root[k, i]
+    for first in range(0, len(root), TILE):
+        stop = min(first + TILE, len(root))
+        for i in range(first, stop):
             for j in range(i + 1):
-                precision[i, j] += entry * root[k, j]
+                precision[i, j] = spread(0.0)
+        for k in range(first, len(root)):
+            for i in range(first, min(stop, k + 1)):
+                source, target = root[k], precision[i]
+                for j in range(i + 1):
+                    target[j] += source[i] * source[j]
+    for i in range(len(root)):
         for j in range(i):
             precision[j, i] = precision[i, j]
 
 
 @helper
-def _log_normaliser(factor: LaneArray, excess: Lanes, first: int) -> Lanes:
-    """Return the inverse-Wishart's normaliser for dimensions from `first`, given those before."""
-    size = len(factor)
-    result = (excess + size) * log_diagonal(factor, first, size)
-    result += (size - first) * log_diagonal(factor, 0, first)
-    for i in range(first, size):
-        result += log_gamma(0.5 * (excess + i + 1))
-    return result
+def add_normalisers(
+    factor: LaneArray, freedom: Lanes, step: float, sign: float, result: LaneArray
+) -> None:
+    """Add `sign` times the log normaliser of each row of T, of `freedom + step * i` degrees.
 
-
-@helper
-def _log_target(
-    scatters: LaneArray,
-    counts: LaneArray,
-    scale: LaneArray,
-    times: Lanes,
-    excess: Lanes,
-    first: int,
-    level_prior: float,
-    factor: LaneArray,
-) -> Lanes:
-    """Return the log posterior of (log times, log excess), with the Gaussians integrated out."""
-    size = len(scale)
-    level = log(times * scale[0, 0] / (size + excess))
-    result = log(excess) - 2 * log(size + excess) - 0.5 * level_prior * level * level
-    cholesky(scale, size, factor)
-    shrink = 1 / sqrt(times)
-    for i in range(size):
-        factor[i, i] *= shrink
-    result -= len(counts) * _log_normaliser(factor, excess, first)
-    for k in range(len(counts)):
-        factorise_sum(scale, times, scatters[k], factor)
-        result += _log_normaliser(factor, excess + counts[k], first)
-    return result
+    A row's evidence is its normaliser under the posterior less that under the prior.
+    """
+    before = spread(0.0)
+    for i in range(len(result)):
+        own, degrees = log(factor[i, i]), freedom + step * i
+        result[i] += sign * (before + degrees * own + log_gamma(0.5 * degrees))
+        before += own
 
 
 @helper
@@ -147,29 +126,45 @@ def update_prior(
     excess: Lanes,
     first: int,
     level_prior: float,
-    n_steps: int,
+    odds: LaneArray,
     rng: np.random.Generator,
 ) -> Lanes:
     """Rescale `scale` and return a new `excess`, by Metropolis steps.
 
     Given the covariances these two could hardly move, so the covariances are integrated out.
     A priori, log(excess / p) is logistic, and log(scale[0, 0] / (p + excess)) is normal with
-    precision `level_prior`.
+    precision `level_prior`. Unless it is empty, `odds` comes with each row's log evidence under
+    another prior, and leaves with its log odds for that prior.
     """
     size = len(scale)
-    factor, times = zeros((size, size)), spread(1.0)
-    current = _log_target(scatters, counts, scale, times, excess, first, level_prior, factor)
-    for _ in range(n_steps):
-        reach = exp(-2.5 * uniform(rng))  # No one step size suits 10 rows and a million.
+    factor, scale_factor = zeros((size, size)), zeros((size, size))
+    cholesky(scale, size, scale_factor)
+    current, times = spread(-np.inf), spread(1.0)
+    new_excess, new_times = excess, times
+    evidence, accepted = zeros((size,)), zeros((size,))
+    for _ in range(3 if size <= 100 else 2):  # The first round only scores the present values.
+        level = log(new_times * scale[0, 0] / (size + new_excess))
+        target = log(new_excess) - 2 * log(size + new_excess) - 0.5 * level_prior * level * level
+        for i in range(size):
+            factor[i, i], evidence[i] = scale_factor[i, i] / sqrt(new_times), spread(0.0)
+        add_normalisers(factor, new_excess + 1, 1.0, -1.0 * len(counts), evidence)
+        for k in range(len(counts)):
+            factorise_sum(scale, new_times, scatters[k], factor)
+            add_normalisers(factor, new_excess + counts[k] + 1, 1.0, 1.0, evidence)
+        for i in range(first, size):
+            target += log_add(evidence[i], odds[i]) if len(odds) else evidence[i]
+        accept = log(uniform(rng)) < target - current
+        current = where(accept, target, current)
+        times, excess = where(accept, new_times, times), where(accept, new_excess, excess)
+        for i in range(size):
+            accepted[i] = where(accept, evidence[i], accepted[i])
+
+        reach = exp(-(1.5 + size / 200) * uniform(rng))  # No one step size suits every table.
         new_excess = excess * exp(reach * normal(rng))
         level_step = exp(reach * normal(rng) * (3 / np.sqrt(size * len(counts))))
         new_times = times * level_step * (size + new_excess) / (size + excess)
-        proposed = _log_target(
-            scatters, counts, scale, new_times, new_excess, first, level_prior, factor
-        )
-        accept = log(uniform(rng)) < proposed - current
-        current = where(accept, proposed, current)
-        times, excess = where(accept, new_times, times), where(accept, new_excess, excess)
+    for i in range(len(odds)):
+        odds[i] -= accepted[i]
     for i in range(size):
         for j in range(i + 1):
             scale[i, j] *= times

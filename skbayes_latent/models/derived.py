@@ -8,7 +8,7 @@ MOST_COLUMNS = 50
 MOST_ROWS = 150
 
 
-def find_product(rows: Floats) -> tuple[int, int, int] | None:
+def find_product(rows: Floats, first_numeric: int) -> tuple[int, int, int] | None:
     """Return (k, i, j) if column k is column i times column j, whatever their units and origins.
 
     Only a relation that some gap touches is reported. Columns come standardised.
@@ -37,6 +37,7 @@ def find_product(rows: Floats) -> tuple[int, int, int] | None:
     # Rounding when a file was saved leaves a little; a product leaves far more without its term.
     linear = unexplained(3)
     found = (counts >= 12) & (linear > 1e-5 * counts) & (unexplained(4) < 1e-3 * linear)
+    found[:first_numeric] = False  # Nested categories are no such thing.
     has_gaps = missing.any(axis=0)
     for k, pair in np.argwhere(found):
         involved = [k, i[pair], j[pair]]

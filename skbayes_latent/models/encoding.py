@@ -40,7 +40,7 @@ class Encoding(NamedTuple):
         for column, (span, dimensions) in enumerate(self.levels.spans()):
             cells, values = table[:, self.discrete[column]], self.levels.values[span]
             nearest = np.searchsorted(values[:-1], cells)
-            known = values[nearest] == cells
+            known = (values[nearest] == cells) | (len(values) == 1)
             codes[:, column] = np.where(known, span.start + nearest, -1)
             embedded = self.levels.embeddings[
                 codes[:, column], : dimensions.stop - dimensions.start
@@ -155,7 +155,10 @@ def imputation_encoding(
     pilot = table[chosen]
     exact = _exactly_linear(encoding, pilot, rng)
     scales = with_bounds(encoding.scales.straightened(exact), bounds[encoding.numeric], piles)
-    encoding = encoding._replace(scales=scales)
+    values, constants = encoding.levels.values.copy(), ~categorical[encoding.discrete]
+    places = encoding.levels.level_starts[:-1][constants]
+    values[places] = np.clip(values[places], *bounds[encoding.discrete[constants]].T)
+    encoding = encoding._replace(scales=scales, levels=encoding.levels._replace(values=values))
     if len(encoding.levels.values) == len(encoding.discrete) or not len(encoding.numeric):
         return encoding, exact
 

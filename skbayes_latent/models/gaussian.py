@@ -14,20 +14,9 @@ only multiply. Rows sorted by `pattern_order` share the factor while their patte
 import numpy as np
 
 from skbayes_latent._typing import Booleans, Floats, Integers
-from skbayes_latent.models.lane_math import (
-    exp,
-    log,
-    maximum,
-)
-from skbayes_latent.models.lanes import (
-    LaneArray,
-    Lanes,
-    helper,
-    inner,
-    spread,
-    sqrt,
-    where,
-)
+from skbayes_latent.models.compiler import helper, inner
+from skbayes_latent.models.lane_math import exp, log, maximum
+from skbayes_latent.models.lanes import LaneArray, Lanes, spread, sqrt, where
 
 RELATIVE_PIVOT_FLOOR = 1e-15
 """Rounding can make a pivot of a nearly singular matrix negative."""
@@ -64,19 +53,36 @@ def read_pattern(row: Floats, pattern: Integers) -> tuple[Integers, Integers, bo
     return pattern[0, :n_seen], pattern[1, :n_gaps], changed
 
 
+@helper
+def _four_rows(matrix: LaneArray, index: Integers, factor: LaneArray, i: int) -> None:
+    """Write the first i columns of rows i to i + 3 of a factor, reading the rows above once."""
+    for j in range(i):
+        a, b = matrix[index[i], index[j]], matrix[index[i + 1], index[j]]
+        c, d = matrix[index[i + 2], index[j]], matrix[index[i + 3], index[j]]
+        for k in range(j):
+            above = factor[j, k]
+            a, b = a - factor[i, k] * above, b - factor[i + 1, k] * above
+            c, d = c - factor[i + 2, k] * above, d - factor[i + 3, k] * above
+        factor[i, j], factor[i + 1, j] = a * factor[j, j], b * factor[j, j]
+        factor[i + 2, j], factor[i + 3, j] = c * factor[j, j], d * factor[j, j]
+
+
 @inner
 def factorise(matrix: LaneArray, index: Integers, factor: LaneArray) -> None:
     """Write the lower Cholesky factor of `matrix[index][:, index]`."""
     for i in range(len(index)):
+        done = i - i % 4 if i >= 8 and (i | 3) < len(index) else 0
+        if 0 < done == i:
+            _four_rows(matrix, index, factor, i)
         pivot = matrix[index[i], index[i]]
         floor = pivot * RELATIVE_PIVOT_FLOOR
         for j in range(i):
-            entry = matrix[index[i], index[j]]
-            for k in range(j):
-                entry -= factor[i, k] * factor[j, k]
-            entry *= factor[j, j]
-            factor[i, j] = entry
-            pivot -= entry * entry
+            if j >= done:
+                entry = matrix[index[i], index[j]]
+                for k in range(j):
+                    entry -= factor[i, k] * factor[j, k]
+                factor[i, j] = entry * factor[j, j]
+            pivot -= factor[i, j] * factor[i, j]
         factor[i, i] = 1 / sqrt(maximum(pivot, floor))
 
 
@@ -113,13 +119,18 @@ def solve_lower(factor: LaneArray, size: int, vector: LaneArray) -> Lanes:
 
 
 @inner
+def substitute(factor: LaneArray, i: int, entry: Lanes, vector: LaneArray) -> None:
+    """Take one step of `solve_upper`: set entry i, and remove it from the equations before."""
+    vector[i] = entry
+    for j in range(i):
+        vector[j] -= factor[i, j] * entry
+
+
+@inner
 def solve_upper(factor: LaneArray, size: int, vector: LaneArray) -> None:
     """Replace `vector` by inv(L') vector."""
     for i in range(size - 1, -1, -1):
-        entry = vector[i] * factor[i, i]
-        vector[i] = entry
-        for j in range(i):
-            vector[j] -= factor[i, j] * entry
+        substitute(factor, i, vector[i] * factor[i, i], vector)
 
 
 @inner
@@ -146,13 +157,24 @@ def whiten(
 
 @inner
 def quadratic(seen: Integers, precision: LaneArray, residual: LaneArray) -> Lanes:
-    """Return r' P[o, o] r / 2."""
-    result = spread(0.0)
-    for i in range(len(seen)):
+    """Return r' P[o, o] r / 2. The mixture spends most of its time here, so rows go in fours."""
+    result, n_single = spread(0.0), len(seen) % 4
+    for i in range(n_single):
         entry = 0.5 * precision[seen[i], seen[i]] * residual[i]
         for j in range(i):
             entry += precision[seen[i], seen[j]] * residual[j]
         result += entry * residual[i]
+    for i in range(n_single, len(seen), 4):
+        four, r = seen[i:], residual[i:]
+        p, q, s, t = precision[four[0]], precision[four[1]], precision[four[2]], precision[four[3]]
+        a = 0.5 * p[four[0]] * r[0]
+        b = 0.5 * q[four[1]] * r[1] + q[four[0]] * r[0]
+        c = 0.5 * s[four[2]] * r[2] + s[four[1]] * r[1] + s[four[0]] * r[0]
+        d = 0.5 * t[four[3]] * r[3] + t[four[2]] * r[2] + t[four[1]] * r[1] + t[four[0]] * r[0]
+        for j in range(i):
+            a, b = a + p[seen[j]] * residual[j], b + q[seen[j]] * residual[j]
+            c, d = c + s[seen[j]] * residual[j], d + t[seen[j]] * residual[j]
+        result += a * r[0] + b * r[1] + c * r[2] + d * r[3]
     return result
 
 

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.special import chdtri
 
 from skbayes_latent._typing import Booleans, Draws, Floats, Integers
 from skbayes_latent.models import mixture_parameters, one_gaussian
@@ -32,8 +33,12 @@ def fit_imputation(
     seed: int,
     n_jobs: int | None,
     verbose: bool,
-) -> Draws:
-    """Sample the model, and return the fields of `Mixture` shaped (walker, draw, ...)."""
+) -> tuple[Draws, Draws | None]:
+    """Sample the model, and return the fields of `Mixture` shaped (walker, draw, ...).
+
+    For one component, also return its posterior mean. That gives the fills of endless draws,
+    where the noise of a few would outweigh the signal of a wide table.
+    """
     stages = warmup_stages(batch, n_components)
     plan = imputation_plan(batch, levels, n_components, n_walkers, n_draws)
     model = (
@@ -41,7 +46,12 @@ def fit_imputation(
         if n_components == 1
         else MixtureSweep(batch, levels, stages, n_components)
     )
-    return sample(model, plan, seed=seed, n_jobs=n_jobs, verbose=verbose).draws
+    draws = sample(model, plan, seed=seed, n_jobs=n_jobs, verbose=verbose).draws
+    if n_components > 1:
+        return draws, None
+    moments, prior = (draws.pop(name).mean(axis=(0, 1)) for name in ("moments", "prior"))
+    mean, precision = one_gaussian.expected_gaussian(moments, *prior)
+    return draws, as_mixture(mean[None], precision[None], levels)._asdict()
 
 
 class _StagedSweep(Sweep):
@@ -60,7 +70,8 @@ class _StagedSweep(Sweep):
         ]
         first = self.waiting[0]
         fullest = self.batch.fullest(rng)
-        batches = [] if fullest is self.batch else [fullest] * 8
+        # A wide table has no rows much fuller than the rest.
+        batches = [fullest] * 8 if 2 * len(fullest) < len(self.batch) or not fullest.n_gaps else []
         if n_entries is None:
             batches += [first] * 8
             n_entries = max(first.n_gaps, fullest.n_gaps)
@@ -77,12 +88,12 @@ class GaussianSweep(_StagedSweep):
         return self._begin(self.batch.n_gaps, rng).T
 
     def update(self, positions: Floats, rng: np.random.Generator) -> None:
-        if self.size:
-            one_gaussian.advance(positions.T, self._next_batch(), rng)
+        self.moments = one_gaussian.advance(positions.T, self._next_batch(), rng)
 
     def record(self, positions: Floats) -> Draws:
         mean, precision = one_gaussian.parameters_of(positions, self.size)
-        return as_mixture(mean, precision, self.levels)._asdict()
+        completed = {"moments": np.moveaxis(self.moments, -1, 0), "prior": positions[:, :2]}
+        return as_mixture(mean, precision, self.levels)._asdict() | completed
 
 
 class MixtureSweep(_StagedSweep):
@@ -117,13 +128,18 @@ class MixtureSweep(_StagedSweep):
         entries[: batch.n_gaps] = gaussian[2 + size + size * size :][: batch.n_gaps]
         # Wide tables need the shrinkage that the one Gaussian learned; long ones do not.
         self.ridge = gaussian[1].mean() / len(batch) * min(1.0, 8 * size / len(batch)) ** 3
-        self._set_outlier_components(mixture, *one_gaussian.parameters_of(gaussian.T, size))
+        means, precisions = one_gaussian.parameters_of(gaussian.T, size)
+        self._set_outlier_components(mixture, means, precisions)
 
         labels = np.empty((len(batch), WIDTH), dtype=np.intp)
         excess[0] = max(size, 1)
         for walker in range(WIDTH):
             rows = batch.completed(entries[:, walker])
             labels[:, walker], residuals = _k_means(rows, self.n_components, rng)
+            # A typo that started in a small component would take it over, and stay.
+            labels[_farthest(rows, means[walker], precisions[walker]), walker] = (
+                self.n_components + 1
+            )
             within = residuals.T @ residuals / len(rows) + (self.ridge + 1e-6) * np.eye(size)
             scale[..., walker] = 2 * size * within
         self._draw_parameters(position, batch, labels, rng)
@@ -133,7 +149,8 @@ class MixtureSweep(_StagedSweep):
         """One stretches the overall Gaussian, for far rows; one blurs it, for inconsistent rows."""
         first, identity = self.levels.dimension_starts[-1], np.eye(self.size)
         covariance = np.linalg.inv(precision)
-        for k, broad in enumerate([4 * covariance, covariance + identity / 2], self.n_components):
+        blur = np.where(precision < 1e4, identity / 2, 0.0)  # Exact relations stay exact.
+        for k, broad in enumerate([4 * covariance, covariance + blur], self.n_components):
             broad[:, :first], broad[:, :, :first] = identity[:first], identity[:, :first]
             component = as_mixture(mean, np.linalg.inv(broad), self.levels)
             for field, values in zip(mixture, component, strict=True):
@@ -169,6 +186,13 @@ class MixtureSweep(_StagedSweep):
     def record(self, positions: Floats) -> Draws:
         mixture = self._split(positions.T)[2]
         return {name: np.moveaxis(field, -1, 0) for name, field in mixture._asdict().items()}
+
+
+def _farthest(rows: Floats, mean: Floats, precision: Floats) -> Integers:
+    """Return the few rows, if any, that lie farther out than a normal sample ever would."""
+    distances = np.vecdot((rows - mean) @ precision, rows - mean)
+    few = np.argsort(distances)[-math.ceil(OUTLIER_WEIGHT * len(rows)) :]
+    return few[distances[few] > chdtri(max(1, len(mean)), 1e-12)]
 
 
 def _k_means(rows: Floats, n_clusters: int, rng: np.random.Generator) -> tuple[Integers, Floats]:

@@ -22,7 +22,7 @@ def auto_components(batch: Batch, levels: Levels, rng: np.random.Generator) -> i
     """Return as many components as the rows can support and the stored draws can hold."""
     n_rows, size = batch.rows.shape
     n_numeric = size - int(levels.dimension_starts[-1])
-    supported = min(n_rows // max(8, 2 * n_numeric), 24 if n_rows < 10_000 else 32)
+    supported = min(n_rows // max(8, 2 * n_numeric), 24)
     stored = STORED_NUMBERS // (2 * WIDTH * _component_size(size, levels)) - N_OUTLIER_COMPONENTS
     n_components = min(supported, stored)
     has_levels = len(levels.values) >= len(levels.level_starts)
@@ -96,11 +96,11 @@ def warmup_stages(batch: Batch, n_components: int) -> list[tuple[int, int]]:
     size = batch.rows.shape[1]
     # A sweep closes a share of the remaining distance that is about the share of cells observed.
     effort = 0.8 / max(0.2, 1 - batch.n_gaps / max(1, batch.rows.size))
-    if n_components == 1 and not batch.n_gaps:
-        effort = 0.5
-    n_rows, n_sweeps, stages = max(FIRST_ROWS, 10 * size), 16 * effort, []
+    n_rows, stages = max(FIRST_ROWS, 10 * size), []
+    n_sweeps = effort * (16 if n_components > 1 else 10 if size <= 300 else 5)
     while 2 * n_rows < len(batch):
         stages.append((n_rows, math.ceil(n_sweeps)))
-        n_rows, n_sweeps = 4 * n_rows, max(2 * effort, n_sweeps / 2.5)
-    last = n_sweeps / 2 if n_components > 1 and len(stages) > 1 else n_sweeps
+        n_rows, n_sweeps = 4 * n_rows, max(2 * effort, n_sweeps / 3)
+    # After three stages the mixture's first kept sweep is refinement enough.
+    last = 0.4 * effort if n_components > 1 and len(stages) > 2 else n_sweeps
     return [*stages, (len(batch), round(last))]

@@ -8,12 +8,11 @@ import math
 import numpy as np
 from scipy.special import erfcx
 
+from skbayes_latent.models.compiler import helper, inner
 from skbayes_latent.models.lanes import (
     WIDTH,
     Lanes,
     exponent_of,
-    helper,
-    inner,
     lane,
     mantissa_of,
     spread,
@@ -69,6 +68,13 @@ def exp(value: Lanes) -> Lanes:
     for _ in range(10):
         result = result * result
     return result
+
+
+@helper
+def log_add(a: Lanes, b: Lanes) -> Lanes:
+    """Return log(exp(a) + exp(b))."""
+    top = maximum(a, b)
+    return top + log(1 + exp(a + b - 2 * top))
 
 
 @helper

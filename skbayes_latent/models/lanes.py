@@ -11,7 +11,6 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -26,6 +25,7 @@ from numba.extending import (
 )
 
 from skbayes_latent._typing import Floats
+from skbayes_latent.models.compiler import helper
 
 WIDTH = 8
 
@@ -35,29 +35,6 @@ LaneArray: TypeAlias = Any
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _BITS = ir.VectorType(ir.IntType(64), WIDTH)
 _INDEX = ir.IntType(32)
-
-
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function, with a disk cache wherever numba finds a writable folder."""
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    try:
-        return numba.njit(function, cache=True, **options)
-    except RuntimeError:  # numba's answer to a read-only install with no home folder
-        return numba.njit(function, **options)
-
-
-def helper(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call."""
-    return numba.njit(function, error_model="numpy", no_cfunc_wrapper=True, no_cpython_wrapper=True)
-
-
-def inner(function: Callable[..., Any]) -> Any:
-    """Compile a helper for the innermost loops, inlined.
-
-    It counts no references, so it must neither allocate nor return an array.
-    """
-    options = {"no_cfunc_wrapper": True, "no_cpython_wrapper": True, "_nrt": False}
-    return numba.njit(function, error_model="numpy", forceinline=True, **options)
 
 
 class LanesType(types.Type):
@@ -244,6 +221,8 @@ def zeros(shape: tuple[int, ...]) -> LaneArray:
 def pack(values: Any) -> Floats:
     """Turn (n, ...) into (pack, ..., WIDTH). The last pack is filled up from the start."""
     n_packs = -(-len(values) // WIDTH)
+    if len(values) == 1:
+        return np.repeat(values[..., None], WIDTH, axis=-1)
     filled = values[np.arange(n_packs * WIDTH) % len(values)]
     return np.ascontiguousarray(
         np.moveaxis(filled.reshape(n_packs, WIDTH, *values.shape[1:]), 1, -1)

@@ -9,18 +9,9 @@ import math
 import numpy as np
 
 from skbayes_latent._typing import Floats, Integers
+from skbayes_latent.models.compiler import helper, inner, kernel
 from skbayes_latent.models.lane_math import maximum, normal_curve, total
-from skbayes_latent.models.lanes import (
-    Lanes,
-    helper,
-    inner,
-    kernel,
-    spread,
-    sqrt,
-    view,
-    where,
-    zeros,
-)
+from skbayes_latent.models.lanes import Lanes, spread, sqrt, view, where, zeros
 
 REACH = 5.0
 """A normal farther than this outside its bounds is moved up to here, lest its mass underflow."""

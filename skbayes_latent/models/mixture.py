@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skbayes_latent._typing import Floats, Integers
+from skbayes_latent.models.compiler import inner, kernel
 from skbayes_latent.models.gaussian import (
     choose,
     factorise,
@@ -26,22 +27,8 @@ from skbayes_latent.models.gaussian import (
     solve_upper,
     whiten,
 )
-from skbayes_latent.models.lane_math import (
-    normal,
-    uniform,
-)
-from skbayes_latent.models.lanes import (
-    WIDTH,
-    LaneArray,
-    Lanes,
-    inner,
-    kernel,
-    lane,
-    spread,
-    view,
-    where,
-    zeros,
-)
+from skbayes_latent.models.lane_math import normal, uniform
+from skbayes_latent.models.lanes import WIDTH, LaneArray, Lanes, lane, spread, view, where, zeros
 from skbayes_latent.models.levels import Levels, gaussian_corrections
 
 

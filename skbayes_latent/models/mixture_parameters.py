@@ -13,9 +13,10 @@ import numpy as np
 
 from skbayes_latent._typing import Floats
 from skbayes_latent.models import conjugate
+from skbayes_latent.models.compiler import helper, kernel
 from skbayes_latent.models.gaussian import cholesky, invert, log_diagonal
 from skbayes_latent.models.lane_math import gamma, log
-from skbayes_latent.models.lanes import LaneArray, helper, kernel, spread, view, zeros
+from skbayes_latent.models.lanes import LaneArray, spread, view, zeros
 from skbayes_latent.models.levels import Levels
 
 CONCENTRATION = 5.0
@@ -56,7 +57,7 @@ def draw_components(
     if size == first:
         return
     excess[0] = conjugate.update_prior(
-        scatters, counts, scale, excess[0], first, 0.0, np.intp(3), rng
+        scatters, counts, scale, excess[0], first, 0.0, counts[:0], rng
     )
 
     factor, pooled = zeros((size, size)), zeros((size, size))

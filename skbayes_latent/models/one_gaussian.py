@@ -3,35 +3,52 @@
 The prior's scale is a multiple of the identity. That multiple and the degrees of freedom are
 learned, which shrinks wide tables as ridge regression does and lets exact relations stand.
 
+Among many unrelated columns that shrinkage would erase a strong relation. So from `WIDE` columns
+on, each column's regression on those before it may instead take a loose prior: a scale of one and
+one degree of freedom.
+
 A walker holds: excess, the scale's multiple, mean (p), precision (p, p), the missing entries.
 """
 
+import math
+
 import numpy as np
+from scipy.special import gammaln
 
 from skbayes_latent._typing import Floats
 from skbayes_latent.models import conjugate
 from skbayes_latent.models.batches import Batch
+from skbayes_latent.models.compiler import helper, kernel
 from skbayes_latent.models.gaussian import factorise, new_pattern, read_pattern, solve_upper, whiten
-from skbayes_latent.models.lane_math import (
-    normal,
-)
-from skbayes_latent.models.lanes import (
-    LaneArray,
-    helper,
-    kernel,
-    lane_zeros,
-    spread,
-    view,
-    zeros,
-)
+from skbayes_latent.models.lane_math import log, normal, total, uniform
+from skbayes_latent.models.lanes import LaneArray, lane_zeros, spread, view, where, zeros
 
 PRIOR_WEIGHT = 0.01
 LEVEL_PRIOR = 1 / 3**2
+WIDE = 16
+LOOSE_ODDS = 0.01
 
 
-def gaussian_start(size: int) -> Floats:
-    """Return a walker's Gaussian at independent standard normals."""
-    return np.concatenate([[1.0, 1.0], np.zeros(size), np.eye(size).ravel()])
+def gaussian_start(batch: Batch, size: int, *, learned: bool = True) -> Floats:
+    """Return a walker's Gaussian for the leading `size` dimensions, with gaps taken at zero.
+
+    On a wide table the shrinkage decides everything and its Metropolis steps are short, so it
+    starts at its best value on a grid.
+    """
+    if size < WIDE or not learned:
+        return np.concatenate([[1.0, 1.0], np.zeros(size), np.eye(size).ravel()])
+    scatter, n_rows = batch.observed_moments[1 : size + 1, 1 : size + 1], len(batch)
+    lengths = np.sqrt(np.maximum(np.diagonal(scatter), 1) / n_rows)
+    values, vectors = np.linalg.eigh(scatter / lengths / lengths[:, None])
+    values = np.maximum(values, 0) + n_rows * conjugate.VARIANCE_FLOOR
+    excess, scale = np.geomspace(1, 100 * size, 60)[:, None], np.geomspace(1e-3, 200 * size, 400)
+    halves = (excess + 1 + np.arange(size)) / 2
+    target = (gammaln(halves + n_rows / 2) - gammaln(halves)).sum(axis=1, keepdims=True)
+    target = target + (size + excess) * size / 2 * np.log(scale)
+    target -= (size + excess + n_rows) / 2 * np.log(scale[:, None] + values).sum(axis=1)
+    row, column = np.unravel_index(target.argmax(), target.shape)
+    precision = (size + excess[row] + n_rows) * (vectors / (scale[column] + values)) @ vectors.T
+    return np.concatenate([excess[row], [scale[column]], np.zeros(size), precision.ravel()])
 
 
 @helper
@@ -49,9 +66,10 @@ def draw_gaps(
     mean: LaneArray,
     precision: LaneArray,
     entries: LaneArray,
+    moments: LaneArray,
     rng: np.random.Generator,
-) -> LaneArray:
-    """Draw the missing `entries`, and return the moments of the completed rows."""
+) -> None:
+    """Draw the missing `entries`, and write the `moments` of the completed rows."""
     size = len(mean)
     pattern, factor = new_pattern(size), zeros((most_gaps, most_gaps))
     residual, draw = zeros((size,)), zeros((size,))
@@ -75,37 +93,56 @@ def draw_gaps(
                 cross[gaps[i], gaps[k]] += value * draw[k]
             cross[gaps[i], size] += value
 
-    moments = zeros((size + 1, size + 1))
     moments[0, 0] = spread(observed[0, 0])
     for i in range(size):
         moments[i + 1, 0] = observed[i + 1, 0] + cross[i, size]
         moments[i + 1, i + 1] = observed[i + 1, i + 1] + cross[i, i]
         for j in range(i):
             moments[i + 1, j + 1] = observed[i + 1, j + 1] + cross[i, j] + cross[j, i]
-    return moments
 
 
 @helper
 def update_gaussian(
     position: LaneArray, size: int, moments: LaneArray, rng: np.random.Generator
 ) -> None:
-    """Draw the Gaussian of the leading `size` dimensions of the completed rows."""
+    """Draw the Gaussian of the leading `size` dimensions of the completed rows.
+
+    The top row of `moments`, unused by its lower triangle, is left marking the loose rows of T.
+    """
+    if size == 0:
+        return
     mean, precision, _ = gaussian_of(position, size)
-    scatters, counts = zeros((1, size, size)), zeros((1,))
+    scatters, counts, scale = zeros((1, size, size)), zeros((1,)), zeros((size, size))
     conjugate.find_scatter(moments, PRIOR_WEIGHT, 0.0, scatters[0])
     counts[0] = moments[0, 0]
+    for i in range(size):
+        scale[i, i] = spread(1.0)
 
-    scale = zeros((size, size))
+    n_loose = size if size >= WIDE else 0
+    loose_factor, odds = zeros((n_loose, n_loose)), zeros((n_loose,))
+    conjugate.factorise_sum(scale[:n_loose], spread(1.0), scatters[0], loose_factor)
+    conjugate.add_normalisers(loose_factor, counts[0] + 1, 0.0, 1.0, odds)
+    for i in range(n_loose):
+        odds[i] += math.log(LOOSE_ODDS) - math.lgamma(0.5)
+
     for i in range(size):
         scale[i, i] = position[1]
     position[0] = conjugate.update_prior(
-        scatters, counts, scale, position[0], np.intp(0), LEVEL_PRIOR, np.intp(2), rng
+        scatters, counts, scale, position[0], np.intp(0), LEVEL_PRIOR, odds, rng
     )
     position[1] = scale[0, 0]
 
     factor, root, offset = scatters[0], scale, zeros((size,))  # Both are reused in place.
     conjugate.factorise_sum(scale, spread(1.0), scatters[0], factor)
     conjugate.draw_root(factor, position[0] + counts[0], rng, root)
+    for i in range(n_loose):
+        chance = uniform(rng)
+        loose = moments[0, i + 1] = where(log(chance / (1 - chance)) < odds[i], 1.0, 0.0)
+        if total(loose):
+            conjugate.draw_bartlett_row(i, counts[0] + 1, rng, offset)
+            solve_upper(loose_factor, i + 1, offset)
+            for j in range(i + 1):
+                root[i, j] = where(loose > 0, offset[j], root[i, j])
     conjugate.draw_offset(root, moments, PRIOR_WEIGHT, rng, offset)
     conjugate.find_mean(root, offset, mean)
     conjugate.find_precision(root, precision)
@@ -113,21 +150,46 @@ def update_gaussian(
 
 @kernel
 def _sweep(
-    position: Floats, rows: Floats, observed: Floats, most_gaps: int, rng: np.random.Generator
+    position: Floats,
+    rows: Floats,
+    observed: Floats,
+    most_gaps: int,
+    moments: Floats,
+    rng: np.random.Generator,
 ) -> None:
     mean, precision, entries = gaussian_of(view(position), rows.shape[1])
-    moments = draw_gaps(rows, observed, most_gaps, mean, precision, entries, rng)
-    update_gaussian(view(position), rows.shape[1], moments, rng)
+    draw_gaps(rows, observed, most_gaps, mean, precision, entries, view(moments), rng)
+    update_gaussian(view(position), rows.shape[1], view(moments), rng)
 
 
-def advance(position: Floats, batch: Batch, rng: np.random.Generator) -> None:
-    """Sweep eight walkers, shaped (dimension, walker), once over a batch."""
-    _sweep(position, batch.rows, batch.observed_moments, batch.most_gaps, rng)
+def advance(position: Floats, batch: Batch, rng: np.random.Generator) -> Floats:
+    """Sweep eight walkers, shaped (dimension, walker), over a batch. Return the rows' moments."""
+    moments = lane_zeros(*batch.observed_moments.shape)
+    _sweep(position, batch.rows, batch.observed_moments, batch.most_gaps, moments, rng)
+    return moments
+
+
+def expected_gaussian(moments: Floats, excess: float, scale: float) -> tuple[Floats, Floats]:
+    """Return the posterior mean of the mean and of the precision, given what `advance` returned."""
+    count, sums, size = moments[0, 0], moments[1:, 0], len(moments) - 1
+    scatter = np.tril(moments[1:, 1:]) + np.tril(moments[1:, 1:], -1).T
+    mean = sums / (count + PRIOR_WEIGHT)
+    scatter += count * conjugate.VARIANCE_FLOOR * np.eye(size) - np.outer(mean, sums)
+
+    def root(ridge: float, freedom: float) -> Floats:
+        return math.sqrt(freedom) * np.linalg.inv(
+            np.linalg.cholesky(scatter + ridge * np.eye(size))
+        )
+
+    rows, loose = root(scale, size + excess + count), moments[0, 1:] > 0.5
+    if loose.any():
+        rows[loose] = root(1.0, count + 1)[loose]
+    return mean, rows.T @ rows
 
 
 def settle(batches: list[Batch], n_entries: int, rng: np.random.Generator) -> Floats:
     """Start eight walkers with room for `n_entries`, and sweep each of the batches."""
-    start = gaussian_start(batches[0].rows.shape[1])
+    start = gaussian_start(batches[0], batches[0].rows.shape[1])
     position = lane_zeros(len(start) + n_entries)
     position[: len(start)] = start[:, None]
     for batch in batches:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skbayes_latent._typing import Floats, Integers
+from skbayes_latent.models.compiler import helper, inner, kernel
 from skbayes_latent.models.conjugate import factorise_sum
 from skbayes_latent.models.gaussian import (
     factorise,
@@ -23,18 +24,7 @@ from skbayes_latent.models.gaussian import (
     whiten,
 )
 from skbayes_latent.models.lane_math import exp, gamma, log, normal, uniform
-from skbayes_latent.models.lanes import (
-    LaneArray,
-    Lanes,
-    helper,
-    inner,
-    kernel,
-    spread,
-    sqrt,
-    view,
-    where,
-    zeros,
-)
+from skbayes_latent.models.lanes import LaneArray, Lanes, spread, sqrt, view, where, zeros
 
 NOISE_FLOOR = 1e-12
 """Added to each variance, so that an exact fit and collinear predictors stay finite."""

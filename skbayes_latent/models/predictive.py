@@ -1,6 +1,7 @@
 """What stored draws say of new rows: fills, quantiles, random completions and densities."""
 
 import math
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -67,18 +68,23 @@ class Predictive:
         """Return each gap's mean, or its likeliest level."""
         return self._fill(table, 1, self._n_terms, _Means(self))[0]
 
-    def quantiles(self, table: Floats, probabilities: tuple[float, ...]) -> Floats:
-        """Return quantiles shaped (probability, gap); NaN for unordered levels."""
+    def intervals(self, table: Floats, probabilities: tuple[float, float]) -> Floats:
+        """Return a lower and an upper quantile, shaped (2, gap); NaN for unordered levels."""
         block = _Quantiles(self, np.array(probabilities, dtype=float))
         return self._fill(table, len(probabilities), self._n_terms, block)
 
-    def draws(self, table: Floats, n_draws: int, seed: Any) -> Floats:
+    def draws(self, table: Floats, n_draws: int, seed: int) -> Floats:
         """Return joint draws shaped (draw, gap). Each takes one stored draw for all its rows."""
         n_packs = len(self.packs.means)
         order = np.random.default_rng(seed).permutation(n_packs * WIDTH)
         chosen = np.divmod(np.resize(order, n_draws), WIDTH)
         mixtures = Mixture(*(pack(field[chosen[0], ..., chosen[1]]) for field in self.packs))
-        block = _Draws(Predictive(self.encoding, mixtures), n_draws, seed)
+        # The rows are mixed in, lest those that arrive one call at a time all get the same noise.
+        head = self.encoding.encode(table[:2])
+        key = zlib.crc32(
+            (np.nan_to_num(head.rows, nan=99).round(3) + 0).tobytes() + head.codes.tobytes()
+        )
+        block = _Draws(Predictive(self.encoding, mixtures), n_draws, (seed, key))
         return self._fill(table, n_draws, 4 * len(mixtures.means), block)
 
     def log_densities(self, table: Floats) -> Floats:
@@ -154,14 +160,19 @@ class _Gaps:
 
 
 def _decode(
-    encoding: Encoding, latent: Floats, owners: Integers, columns: Integers, out: Floats
+    encoding: Encoding,
+    latent: Floats,
+    owners: Integers,
+    columns: Integers,
+    out: Floats,
+    *,
+    interval: bool = False,
 ) -> None:
     """Write gaps shaped (fill, gap), from the model's scale, into `out` (fill, row, column)."""
     for column in np.unique(columns[columns >= 0]):
         own = columns == column
-        out[:, owners[own], encoding.numeric[column]] = encoding.scales.backward(
-            latent[:, own], column
-        )
+        values = encoding.scales.backward(latent[:, own], column, interval=interval)
+        out[:, owners[own], encoding.numeric[column]] = values
 
 
 @dataclass(frozen=True)
@@ -208,7 +219,7 @@ class _Quantiles:
             weights, centres, deviations, owners, encoding.scales.bounds[columns],
             self.probabilities, ndtri(self.probabilities),
         )  # fmt: skip
-        _decode(encoding, latent, owners, columns, out)
+        _decode(encoding, latent, owners, columns, out, interval=True)
         for column, (span, _) in enumerate(encoding.levels.spans()):
             if encoding.ordered[column]:
                 below = np.cumsum(gaps.probabilities[:, span], axis=1)[:, :-1]
@@ -221,7 +232,7 @@ class _Quantiles:
 class _Draws:
     model: Predictive
     n_draws: int
-    seed: Any
+    seed: tuple[int, int]
 
     def __call__(self, table: Floats, number: int) -> Floats:
         encoding, levels = self.model.encoding, self.model.encoding.levels

@@ -14,9 +14,10 @@ import numpy as np
 from skbayes_latent._typing import Draws, Floats
 from skbayes_latent.models import one_gaussian, outcome
 from skbayes_latent.models.batches import Batch
+from skbayes_latent.models.compiler import kernel
 from skbayes_latent.models.driver import Plan, Sweep
 from skbayes_latent.models.lane_math import total
-from skbayes_latent.models.lanes import WIDTH, kernel, lane_zeros, view, zeros
+from skbayes_latent.models.lanes import WIDTH, lane_zeros, view, zeros
 from skbayes_latent.models.outcome import Options
 
 STORED_NUMBERS = 500_000
@@ -55,6 +56,7 @@ def _sweep(
     """Advance walkers shaped (pack, dimension, lane), and return how many collapsed steps moved."""
     size, n_moved = rows.shape[1] - 1, 0.0
     joint_mean, joint, root = zeros((size + 1,)), zeros((size + 1, size + 1)), zeros((size + 1,))
+    moments = zeros((size + 2, size + 2))
     for turn in range(n_sweeps * len(packs)):
         position = view(packs)[turn // n_sweeps]
         mean, precision, rest = one_gaussian.gaussian_of(position, size)
@@ -75,7 +77,7 @@ def _sweep(
                 joint[i, j] = root[i] * root[j]
                 if i < size and j < size:
                     joint[i, j] += precision[i, j]
-        moments = one_gaussian.draw_gaps(rows, observed, most_gaps, joint_mean, joint, entries, rng)
+        one_gaussian.draw_gaps(rows, observed, most_gaps, joint_mean, joint, entries, moments, rng)
 
         if update_predictors:
             one_gaussian.update_gaussian(position, size, moments, rng)
@@ -126,9 +128,8 @@ class RegressionSweep(Sweep):
         self.stride = max(1, plan.n_draws // per_walker)
 
     def start(self, n_walkers: int, rng: np.random.Generator) -> Floats:
-        first = np.concatenate(
-            [one_gaussian.gaussian_start(self.size), [1], np.zeros(self.size + 1), [1]]
-        )
+        gaussian = one_gaussian.gaussian_start(self.batch, self.size, learned=self.options.joint)
+        first = np.concatenate([gaussian, [1], np.zeros(self.size + 1), [1]])
         positions = lane_zeros(len(first) + self.batch.n_gaps, n_walkers // WIDTH)
         positions = positions.reshape(-1, n_walkers).T
         positions[:, : len(first)] = first
@@ -174,7 +175,7 @@ class RegressionSweep(Sweep):
         n_sweeps = self.n_sweeps if reach and not information.size else 1
         moved = _sweep(
             packs, batch.rows, batch.observed_moments, batch.most_gaps, self.options, n_sweeps,
-            update_predictors and self.options.joint and self.size > 0, self.steps, reach,
+            update_predictors and self.options.joint, self.steps, reach,
             information, rng,
         )  # fmt: skip
         by_pack[...] = packs

@@ -55,15 +55,24 @@ class Scales(NamedTuple):
             slope += bend * np.heaviside(standard - knot, 0.5)
         return np.log(slope) - np.log(self.units)
 
-    def backward(self, latent: Floats, column: int) -> Floats:
-        """Map one column back, to values that it can take."""
+    def backward(self, latent: Floats, column: int, *, interval: bool = False) -> Floats:
+        """Map one column back, to values that it can take.
+
+        The two ends of an `interval` of several steps are rounded inwards. Rounding them to the
+        nearest would widen it by a step, and it would cover too often.
+        """
         standard = _bend(latent, -self.shifts[column], self.knots[column, 1], self.bends[column, 1])
         values = np.clip(self.origins[column] + self.units[column] * standard, *self.limits[column])
         anchor, step = self.lattices[column]
         support = self.supports[column]
         if not np.isnan(support[0]):
             return support[np.searchsorted((support[1:] + support[:-1]) / 2, values)]
-        return anchor + step * np.round((values - anchor) / step) if step else values
+        if not step:
+            return values
+        steps = (values - anchor) / step
+        if interval:
+            steps += np.array([[0.499], [-0.499]]) * (steps[1] - steps[0] > 3)
+        return np.clip(anchor + step * np.round(steps), *self.limits[column])
 
     def straightened(self, columns: Booleans) -> "Scales":
         """Return these scales with the given columns only standardised."""

@@ -1,0 +1,105 @@
+"""scikit-learn's rules, for the imputer and the regressor."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import estimator_checks
+from support import fit_imputer, fit_regressor, hide, mixed_frame, normal_table
+
+from skbayes_latent import BayesianImputer, BayesianMissingRegressor
+from skbayes_latent.models import driver
+
+both = pytest.mark.parametrize("fit", [fit_imputer, fit_regressor])
+
+
+@estimator_checks.parametrize_with_checks([BayesianImputer(), BayesianMissingRegressor()])
+def test_default_checks(estimator, check):
+    check(estimator)
+
+
+# The set_output checks fit on a frame and transform an array, and scikit-learn warns of that.
+@pytest.mark.filterwarnings("ignore:X (does not have valid|has) feature names")
+@pytest.mark.parametrize("kind", [BayesianImputer, BayesianMissingRegressor])
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_dataframe_column_names_consistency",
+        "check_get_feature_names_out_error",
+        "check_transformer_get_feature_names_out",
+        "check_transformer_get_feature_names_out_pandas",
+        "check_set_output_transform",
+        "check_set_output_transform_pandas",
+        "check_global_output_transform_pandas",
+        "check_set_output_transform_polars",
+        "check_global_set_output_transform_polars",
+    ],
+)
+def test_name_and_output_checks(kind, check):
+    getattr(estimator_checks, check)(kind.__name__, kind())
+
+
+@both
+def test_a_failed_or_interrupted_fit_changes_nothing(fit, monkeypatch):
+    X = hide(normal_table(60))
+    fitted = fit(X)
+    blank, before = type(fitted)(), fitted.transform(X)
+
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(driver.Sweep, "propose", interrupt)
+    for model in (fitted, blank):
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(X[:, :2], np.arange(60.0))
+        with pytest.raises(ValueError, match="infinity"):
+            model.fit(np.full((60, 3), np.inf), np.arange(60.0))
+    assert_array_equal(fitted.transform(X), before)
+    with pytest.raises(NotFittedError):
+        blank.transform(X)
+
+
+@both
+def test_threads_share_a_fitted_estimator(fit):
+    X = hide(normal_table(400))
+    model = fit(X)
+
+    def use(_):
+        return [model.transform(X), *model.imputation_interval(X), *model.sample_imputations(X, 2)]
+
+    with ThreadPoolExecutor(4) as threads:
+        for result in threads.map(use, range(8)):
+            assert_array_equal(result, use(0))
+
+
+@both
+def test_pickles_hold_no_rows_and_no_private_class(fit):
+    frame = hide(mixed_frame())
+    model = fit(frame)
+    stored = pickle.dumps(model)
+    assert stored.count(b"skbayes_latent") == 1
+    assert b"emcee" not in stored
+    assert pickle.loads(stored).transform(frame).equals(model.transform(frame))
+
+
+@both
+def test_pickles_do_not_grow_with_rows(fit):
+    small, large = (len(pickle.dumps(fit(hide(normal_table(n))))) for n in (300, 6000))
+    assert large <= small
+
+
+@both
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"n_draws": 0}, "n_draws"),
+        ({"n_walkers": 1.5}, "n_walkers"),
+        ({"random_state": "a"}, "random"),
+    ],
+)
+def test_bad_arguments_are_named(fit, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        fit(normal_table(20), **options)
