@@ -68,13 +68,14 @@ def hide_by_other_columns(table, seed=0):
     return rng.random(table.shape) < chance
 
 
-def simulate(n_rows, n_columns, share=0.2, seed=0):
-    """Return a normal table with a few common factors, and the cells to hide."""
+def simulate(n_rows, n_columns, share=0.2, curvature=0.0, seed=0):
+    """Return a table with a few common factors, normal unless curved, and the cells to hide."""
     rng = np.random.default_rng(seed)
     n_factors = max(2, n_columns // 4)
     loadings = rng.normal(size=(n_factors, n_columns)) / np.sqrt(n_factors)
     values = rng.normal(size=(n_rows, n_factors)) @ loadings
     values += 0.5 * rng.normal(size=values.shape)
+    values += curvature * np.roll(values, 1, axis=1) ** 2
     return pd.DataFrame(values).add_prefix("x"), rng.random(values.shape) < share
 
 

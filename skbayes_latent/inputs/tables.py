@@ -164,6 +164,11 @@ class Table:
                 values = values[:, kept]
             return np.column_stack([values, *extra.values()]) if extra else values
 
+        is_plain = isinstance(self.source, pd.DataFrame) and set(self.cells.dtypes) == {
+            values.dtype
+        }
+        if is_plain and not has_levels:
+            return pd.DataFrame(values[:, kept], self.cells.index, self.cells.columns[kept])
         columns = _columns(self.cells)
         changed = {
             j: _filled(columns[j], values[:, j], self.missing[:, j], self.categories[j], as_given)

@@ -79,7 +79,7 @@ def imputation_plan(
         wanted = int(np.clip(16_000 // n_rows, 2, 16))
     else:
         numbers *= n_components + N_OUTLIER_COMPONENTS
-        wanted = 3 if is_short else 2 if n_rows <= 20_000 else 1
+        wanted = 3 if is_short else 2 if n_rows < 4 * FIRST_ROWS else 1
     n_walkers = n_walkers or (2 * WIDTH if 2 * WIDTH * numbers <= STORED_NUMBERS else WIDTH)
     return Plan(
         n_walkers=n_walkers,

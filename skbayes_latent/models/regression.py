@@ -24,7 +24,7 @@ STORED_NUMBERS = 500_000
 """What the kept draws of the predictors' Gaussian may hold: 4 MB."""
 TINY = 1e4
 """Below this much work, emcee's own step costs more than a sweep, so a step takes two."""
-_SIZES = [(TINY, (8, 120)), (5e4, (2, 200)), (1e6, (1, 250)), (2e7, (2, 100)), (math.inf, (1, 100))]
+_SIZES = [(TINY, (8, 120)), (5e4, (2, 200)), (1e6, (1, 250)), (2e7, (1, 160)), (math.inf, (1, 100))]
 """Up to this much work: packs of walkers, and draws."""
 N_SETTLING = 10
 """Sweeps over the fullest rows before the warm-up: see `Batch.fullest`."""

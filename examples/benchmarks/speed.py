@@ -1,0 +1,162 @@
+"""Time and memory of every public method of the imputer and the regressor, beside a peer.
+
+python examples/benchmarks/speed.py [methods | pipeline | scale | wide | startup | jobs]
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+import warnings
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer
+from sklearn.linear_model import BayesianRidge
+from sklearn.model_selection import cross_validate
+from sklearn.pipeline import make_pipeline
+from tables import simulate, simulate_regression
+from threadpoolctl import threadpool_limits
+
+from skbayes_latent import BayesianImputer, BayesianMissingRegressor
+
+CONTAINERS = {"array": np.asarray, "pandas": lambda frame: frame, "polars": pl.from_pandas}
+
+
+def seconds(function, *arguments, budget=0.15):
+    """Return the least time of as many calls as fit in the budget."""
+    times = []
+    while sum(times) < budget:
+        start = time.perf_counter()
+        function(*arguments)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def curved(n_rows, n_columns, share):
+    """Return a table that needs the mixture, and a y."""
+    table, hidden = simulate(n_rows, n_columns, share, curvature=0.3)
+    y = table.to_numpy() @ np.linspace(-1, 1, n_columns) + np.random.default_rng(1).normal(
+        size=n_rows
+    )
+    return table.mask(hidden), y
+
+
+def method_times(X, y):
+    imputer, regressor = BayesianImputer(random_state=0), BayesianMissingRegressor(random_state=0)
+    peer = make_pipeline(IterativeImputer(), BayesianRidge())
+    calls = {
+        "peer fit": (peer.fit, X, y),
+        "peer transform": (peer[0].transform, X),
+        "peer transform, one row": (peer[0].transform, X[:1]),
+        "imputer fit": (imputer.fit, X),
+        "imputer transform": (imputer.transform, X),
+        "imputer transform, one row": (imputer.transform, X[:1]),
+        "imputer sample_imputations": (imputer.sample_imputations, X),
+        "imputer imputation_interval": (imputer.imputation_interval, X),
+        "imputer score": (imputer.score, X),
+        "regressor fit": (regressor.fit, X, y),
+        "regressor predict": (regressor.predict, X),
+        "regressor predict, one row": (regressor.predict, X[:1]),
+        "regressor predict with std": (regressor.predict, X, True),
+        "regressor predict_interval": (regressor.predict_interval, X),
+        "regressor transform": (regressor.transform, X),
+        "regressor sample_imputations": (regressor.sample_imputations, X),
+        "regressor imputation_interval": (regressor.imputation_interval, X),
+        "regressor summary": (regressor.summary,),
+    }
+    return {name: 1000 * seconds(*call) for name, call in calls.items()}
+
+
+def methods():
+    method_times(*curved(300, 4, 0.2))
+    cases = [(300, 8, share, "array") for share in (0.01, 0.2, 0.6)]
+    cases += [(300, 8, 0.2, "pandas"), (300, 8, 0.2, "polars")]
+    cases += [(10_000, 20, share, "array") for share in (0.01, 0.2, 0.6)]
+    cases += [(10_000, 20, 0.2, "pandas"), (10_000, 20, 0.2, "polars")]
+    table = {}
+    for n_rows, n_columns, share, container in cases:
+        X, y = curved(n_rows, n_columns, share)
+        table[f"{n_rows}x{n_columns}", share, container] = method_times(CONTAINERS[container](X), y)
+    print("milliseconds", pd.DataFrame(table).round(1).to_string(), sep="\n")
+
+
+def scale():
+    for n_rows in (300, 100_000, 1_000_000):
+        frame, y = curved(n_rows, 20, 0.2)
+        X = np.ascontiguousarray(frame)
+        for model, method in (
+            (BayesianImputer(), "transform"),
+            (BayesianMissingRegressor(), "predict"),
+        ):
+            tracemalloc.start()
+            fitting = seconds(model.set_params(random_state=0).fit, X, y, budget=1e-9)
+            using = seconds(getattr(model, method), X, budget=1e-9)
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            print(
+                f"{n_rows} x 20 {type(model).__name__}: fit {fitting:.1f} s, {method} {using:.1f} s,",
+                f"peak {peak / 1e6:.0f} MB = {peak / X.nbytes:.1f}x the input,",
+                f"pickle {len(pickle.dumps(model)) / 1e6:.1f} MB",
+                flush=True,
+            )
+
+
+def wide():
+    table, hidden = simulate(300, 1000)
+    X, y = table.mask(hidden), table.iloc[:, :50].sum(axis=1)
+    print(f"300 x 1,000 imputer: {seconds(BayesianImputer().fit_transform, X):.0f} s", flush=True)
+    model = BayesianMissingRegressor()
+    fitting = seconds(model.fit, X, y)
+    print(f"300 x 1,000 regressor: {fitting:.0f} s, ESS {model.summary()['ess'].min():.0f}")
+
+
+def startup():
+    data = "import numpy as np; X = np.random.default_rng(0).lognormal(size=(300, 5)); X[::3, 0] = np.nan"
+    programs = {
+        "import IterativeImputer": "from sklearn.experimental import enable_iterative_imputer",
+        "import": "import skbayes_latent",
+        "imputer": f"{data}; import skbayes_latent as s; s.BayesianImputer().fit_transform(X)",
+        "regressor": f"{data}; import skbayes_latent as s; "
+        "s.BayesianMissingRegressor().fit(X, X[:, 1] + X[::-1, 2]).predict(X)",
+    }
+    for name, program in programs.items():
+        with tempfile.TemporaryDirectory() as cache:
+
+            def run(program=program, cache=cache):
+                environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+                subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+
+            print(
+                f"{name}: cold {seconds(run):.1f} s, warm {seconds(run, budget=3):.1f} s",
+                flush=True,
+            )
+
+
+def jobs():
+    """With BLAS left as it comes, so that oversubscription would show."""
+    X, y = curved(10_000, 20, 0.2)
+    pipeline = make_pipeline(BayesianImputer(), BayesianRidge())
+    for n_jobs in (1, 2):
+        fits = seconds(BayesianImputer(n_jobs=n_jobs).fit_transform, X, budget=6)
+        folds = seconds(lambda n: cross_validate(pipeline, X, y, cv=4, n_jobs=n), n_jobs, budget=12)
+        print(f"n_jobs={n_jobs}: fit_transform {fits:.1f} s, cross_validate {folds:.1f} s")
+
+
+def pipeline():
+    X, y = simulate_regression(1000, 10, 0.9)
+    peer = make_pipeline(IterativeImputer(), BayesianRidge())
+    for model in (BayesianMissingRegressor().fit(X, y), peer):
+        print(f"1,000 x 10 {type(model).__name__}: {seconds(model.fit, X, y, budget=2):.3f} s")
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", ".*Early stopping")
+    for part in sys.argv[1:] or ["methods", "pipeline", "scale", "wide", "startup", "jobs"]:
+        with threadpool_limits(None if part == "jobs" else 1):
+            globals()[part]()
