@@ -39,14 +39,15 @@ def miss_forest(train, new=None):
 def mice_forest(train, new=None):
     import miceforest
 
-    def plain(table):  # LightGBM refuses some column names.
-        return table.set_axis([f"x{j}" for j in range(table.shape[1])], axis=1)
+    def plain(table):  # LightGBM refuses some column names, and miceforest most indexes.
+        names = [f"x{j}" for j in range(table.shape[1])]
+        return table.set_axis(names, axis=1).reset_index(drop=True)
 
     with warnings.catch_warnings(action="ignore"):
         kernel = miceforest.ImputationKernel(plain(train), mean_match_candidates=0, random_state=0)
         kernel.mice(5, num_threads=1)
         if new is not None:
-            kernel = kernel.impute_new_data(plain(new.reset_index(drop=True)))
+            kernel = kernel.impute_new_data(plain(new))
         return kernel.complete_data().set_axis(train.columns, axis=1)
 
 

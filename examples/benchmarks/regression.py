@@ -64,16 +64,25 @@ def cross_validate(X, y):
     for train, test in KFold(5, shuffle=True, random_state=0).split(X):
         for name, values in predictions(X[train], y[train], X[test]).items():
             held[name][:, test] = values
-    scores, incomplete = {}, np.isnan(X).any(axis=1)
+    rows = []
     for name, (mean, lower, upper) in held.items():
         miss = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
-        scores["error", name] = np.sqrt(np.mean((mean - y) ** 2)) / y.std()
-        scores["interval score", name] = np.mean(upper - lower + 40 * miss) / y.std()
-        scores["coverage, incomplete rows", name] = np.mean(miss[incomplete] == 0)
-    return scores
+        scores = {
+            "squared error": (mean - y) ** 2 / y.var(),
+            "interval score": (upper - lower + 40 * miss) / y.std(),
+            "coverage": miss == 0,
+        }
+        rows.append(pd.DataFrame(scores).assign(model=name, gaps=np.isnan(X).mean(axis=1)))
+    return pd.concat(rows)
 
 
 if __name__ == "__main__":
-    results = pd.DataFrame({name: cross_validate(X, y) for name, X, y in problems()}).T
+    rows = pd.concat({name: cross_validate(X, y) for name, X, y in problems()}, names=["table"])
+    results = rows.drop(columns="gaps").groupby(["table", "model"], sort=False).mean()
+    results.insert(0, "error", np.sqrt(results.pop("squared error")))
+    results = results.unstack()
     results.loc["all"] = gmean(results)
-    print(results.sort_index(axis=1).round(3).to_string())
+    print(results.round(3).to_string())
+    shares = pd.cut(rows["gaps"], [-1, 0, 1 / 3, 1], labels=["none", "up to a third", "more"])
+    by_gaps = rows.groupby([shares, "model"], observed=True)["coverage"].agg(["mean", "size"])
+    print("Coverage by a row's share of gaps", by_gaps.unstack().round(3), sep="\n")

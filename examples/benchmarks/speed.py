@@ -100,7 +100,8 @@ def scale():
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
             print(
-                f"{n_rows} x 20 {type(model).__name__}: fit {fitting:.1f} s, {method} {using:.1f} s,",
+                f"{n_rows} x 20 {type(model).__name__}:",
+                f"fit {fitting:.1f} s, {method} {using:.1f} s,",
                 f"peak {peak / 1e6:.0f} MB = {peak / X.nbytes:.1f}x the input,",
                 f"pickle {len(pickle.dumps(model)) / 1e6:.1f} MB",
                 flush=True,
@@ -117,7 +118,7 @@ def wide():
 
 
 def startup():
-    data = "import numpy as np; X = np.random.default_rng(0).lognormal(size=(300, 5)); X[::3, 0] = np.nan"
+    data = "import numpy; X = numpy.random.lognormal(size=(300, 5)); X[::3, 0] = numpy.nan"
     programs = {
         "import IterativeImputer": "from sklearn.experimental import enable_iterative_imputer",
         "import": "import skbayes_latent",

@@ -23,11 +23,13 @@ class Design(NamedTuple):
 
 def describe_design(table: Table, names: Any, encoding: Encoding) -> Design:
     """Name the coefficients. A category column has one for each level but its first."""
-    labels, starts = [], []
+    labels: list[str] = []
+    places: list[int] = []
+    starts = []
     for name, levels in zip(names, table.categories, strict=True):
         starts.append(len(labels))
         labels += [name] if levels is None else [f"{name}[{level}]" for level in levels[1:]]
-    places, shares, constant = [], [], None
+    shares, constant = [], None
     for column, (span, _) in zip(encoding.discrete, encoding.levels.spans(), strict=True):
         places += range(starts[column], starts[column] + span.stop - span.start - 1)
         shares += list(encoding.levels.frequencies[span][1:])

@@ -183,10 +183,13 @@ class BayesianImputer(TableCompleter):
                 "Pass keep_empty_features=True to keep them, filled with zeros.",
                 stacklevel=4,
             )
-        self.indicator_ = None
-        if self.add_indicator:
-            one_row = np.where(table.missing.any(axis=0), np.nan, 0.0)[None]
-            self.indicator_ = MissingIndicator(error_on_new=False).fit(one_row)
+        self._flagged_ = table.missing.any(axis=0) & bool(self.add_indicator)
+
+    @property
+    def indicator_(self) -> MissingIndicator | None:
+        check_is_fitted(self)
+        one_row = np.where(self._flagged_, np.nan, 0.0)[None]
+        return MissingIndicator(error_on_new=False).fit(one_row) if self.add_indicator else None
 
     @property
     def posterior_(self) -> Draws:
@@ -225,9 +228,9 @@ class BayesianImputer(TableCompleter):
         else:
             fills = model.means(table.values)
         indicators = {}
-        if self.indicator_ is not None:
+        if self._flagged_.any():
             names = self.get_feature_names_out()[len(self._kept_) :]
-            flags = table.missing[:, self.indicator_.features_].astype(table.values.dtype)
+            flags = table.missing[:, self._flagged_].astype(table.values.dtype)
             indicators = dict(zip(names, flags.T, strict=True))
         return table.completed(fills, self._kept_, as_given=False, extra=indicators)
 
@@ -257,6 +260,5 @@ class BayesianImputer(TableCompleter):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the columns of `transform`."""
         names = super().get_feature_names_out(input_features)
-        flagged = [] if self.indicator_ is None else names[self.indicator_.features_]
-        indicators = [f"missingindicator_{name}" for name in flagged]
+        indicators = [f"missingindicator_{name}" for name in names[self._flagged_]]
         return np.array([*names[self._kept_], *indicators], dtype=object)

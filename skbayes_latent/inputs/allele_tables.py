@@ -27,7 +27,7 @@ class Rows:
 
     @property
     def filled(self) -> Booleans:
-        return self.counts.any(axis=0)
+        return np.asarray(self.counts.any(axis=0))
 
     @property
     def distinct(self) -> Booleans:

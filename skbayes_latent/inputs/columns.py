@@ -142,8 +142,8 @@ def read_column(
 
 def read_numbers(values: Any, missing_values: Any) -> tuple[Any, Booleans]:
     """Return floats with NaN at every gap, and the gaps. NaN is a gap whatever else marks one."""
-    if isinstance(missing_values, numbers.Real) and not np.isnan(missing_values):
+    if isinstance(missing_values, numbers.Real) and not pd.isna(missing_values):
         # The marker may have been rounded to float32 with the column.
-        marked = (values == missing_values) | (values == np.float32(missing_values))
+        marked = (values == missing_values) | (values == np.float32(float(missing_values)))
         values = np.where(marked, np.nan, values)
     return values, np.isnan(values)

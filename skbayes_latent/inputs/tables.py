@@ -138,7 +138,7 @@ class Table:
                 f"({self.values[row, column]} in row {row}). Replace it with NaN if it is a gap."
             )
 
-    def name(self, column: int) -> Any:
+    def name(self, column: int | np.integer) -> Any:
         return int(column) if isinstance(self.cells, np.ndarray) else self.cells.columns[column]
 
     @property
@@ -208,7 +208,10 @@ class Table:
                 new = nw.new_series(given.name, cells, backend=backend)
                 keeps_type = as_given and given.dtype.is_integer() and (cells % 1 == 0).all()
             else:
-                levels = np.where(pd.isna(cells), None, cells).tolist()
+                levels = [
+                    None if gap else cell
+                    for cell, gap in zip(cells.tolist(), pd.isna(cells), strict=True)
+                ]
                 new = nw.new_series(given.name, levels, backend=backend)
                 keeps_type = given.null_count() < len(given) or given.dtype != nw.Unknown
             columns.append(new.cast(given.dtype) if keeps_type else new)

@@ -3,7 +3,7 @@
 Shapes are those of `allele_likelihood`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -60,9 +60,11 @@ def profile_intervals(
     for block in blocks(len(inside), len(forms) * n_alleles):
         ends = inside[block]
         held = np.arange(n_alleles)[:, None] == allele[ends]
-        data = (each.take(population[ends], axis=1) for each in (counts, freq))
+        own_counts, own_freq = (each.take(population[ends], axis=1) for each in (counts, freq))
         reach = target * errors[allele[ends], population[ends]]
-        bounds[ends] = _bounds(forms, *data, held, 2.0 * side[ends] - 1, reach, target)
+        bounds[ends] = _bounds(
+            forms, own_counts, own_freq, held, 2.0 * side[ends] - 1, reach, target
+        )
     return bounds.reshape(2, n_alleles, n_populations)
 
 
@@ -90,7 +92,7 @@ def _bounds(
     freq, left = freq.copy(), np.arange(len(size))
     for _ in range(100):
         here = logit[left]
-        part = (each.take(left, axis=1) for each in (shares, freq, held))
+        part: tuple[Any, Any, Any] = (shares.take(left, 1), freq.take(left, 1), held.take(left, 1))
         freq[:, left], height, slope = _profile(forms, *part, sign[left] * here)
         root = np.sqrt(2 * size[left] * np.maximum(top[left] - height, 0))
         short = root < target

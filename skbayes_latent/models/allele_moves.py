@@ -110,7 +110,7 @@ class AlleleSweep(AlleleModel, Sweep):
         chances = genotype_freq(self.first, self.second, freq) + TINY
         genotypes = np.empty_like(chances)
         for count, members in zip(self.counts[:, 0], self.members, strict=True):
-            left = np.int64(count)
+            left = np.asarray(count, dtype=np.int64)
             for place, genotype in enumerate(members[:-1]):
                 drawn = rng.binomial(left, chances[genotype] / chances[members[place:]].sum(axis=0))
                 genotypes[genotype], left = drawn, left - drawn

@@ -78,7 +78,7 @@ class Batch:
         Sweeps close in on an exact relation, or on a column that is mostly gaps, only as fast as
         the share of rows that show it. Here that share is high.
         """
-        n_complete = np.count_nonzero(self.gap_counts == 0)
+        n_complete = int(np.count_nonzero(self.gap_counts == 0))
         size = self.rows.shape[1]
         n_rows = (
             min(n_complete, max(FIRST_ROWS, 3 * size)) if n_complete >= size + 8 else 3 * size + 20

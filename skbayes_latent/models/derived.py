@@ -38,7 +38,7 @@ def find_product(rows: Floats, first_numeric: int) -> tuple[int, int, int] | Non
     linear = unexplained(3)
     found = (counts >= 12) & (linear > 1e-5 * counts) & (unexplained(4) < 1e-3 * linear)
     found[:first_numeric] = False  # Nested categories are no such thing.
-    has_gaps = missing.any(axis=0)
+    has_gaps = missing.sum(axis=0) > 0
     for k, pair in np.argwhere(found):
         involved = [k, i[pair], j[pair]]
         # These terms fit any function of three cases.

@@ -8,7 +8,7 @@ from typing import Any
 
 import emcee
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 from tqdm import tqdm
 
 from skbayes_latent._typing import Draws, Floats
@@ -211,15 +211,13 @@ class _Ensemble:
 def _advance_all(
     ensembles: list[_Ensemble], n_draws: int, n_steps: int, n_jobs: int | None, bar: Any
 ) -> tuple[list[_Ensemble], Draws]:
-    if len(ensembles) == 1:
-        return ensembles, ensembles[0].advance(n_draws, n_steps, bar)[1]
-    jobs = (delayed(_Ensemble.advance)(each, n_draws, n_steps) for each in ensembles)
-    advanced, batches = [], []
-    for ensemble, batch in Parallel(n_jobs, prefer="threads")(jobs):
-        advanced.append(ensemble)
-        batches.append(batch)
-        bar.update(n_steps)
-    return advanced, _join(batches, axis=0)
+    if len(ensembles) == 1 or effective_n_jobs(n_jobs) == 1:
+        results = [each.advance(n_draws, n_steps, bar) for each in ensembles]
+    else:  # A progress bar cannot travel to a worker.
+        jobs = (delayed(_Ensemble.advance)(each, n_draws, n_steps) for each in ensembles)
+        results = Parallel(n_jobs, prefer="threads")(jobs)
+        bar.update(n_steps * len(ensembles))
+    return [ensemble for ensemble, _ in results], _join([draws for _, draws in results], axis=0)
 
 
 def _join(parts: list[Draws], axis: int) -> Draws:

@@ -12,7 +12,7 @@ from skbayes_latent.models import one_gaussian
 from skbayes_latent.models.batches import Batch, row_blocks
 from skbayes_latent.models.gaussian import pattern_order
 from skbayes_latent.models.levels import Levels, canonical_embedding, dummy_embedding, join_levels
-from skbayes_latent.models.scales import Scales, column_scale, fit_scales, tame_range, with_bounds
+from skbayes_latent.models.scales import Scales, column_scale, join_scales, tame_range, with_bounds
 
 PILOT_ROWS = 20_000
 
@@ -73,7 +73,10 @@ class Encoding(NamedTuple):
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Encoding":
-        parts = {"levels": Levels(**plain["levels"]), "scales": Scales(**plain["scales"])}
+        parts: dict[str, Any] = {
+            "levels": Levels(**plain["levels"]),
+            "scales": Scales(**plain["scales"]),
+        }
         return cls(**(plain | parts))
 
 
@@ -121,7 +124,7 @@ def _encoding(
         (ordered | ~categorical)[discrete],
         np.reshape(tame, (-1, 2)),
         levels,
-        fit_scales(scales),
+        join_scales(scales),
     )
     return encoding, np.array(piles, dtype=bool).reshape(-1, 2)
 
@@ -163,9 +166,9 @@ def imputation_encoding(
         return encoding, exact
 
     batch = encoding.training_batch(pilot)
-    position = one_gaussian.settle([batch.fullest(rng)] * 5 + [batch] * 5, batch.n_gaps, rng)
+    position = one_gaussian.settle([batch.fullest(rng)] * 5 + [batch] * 5, rng)
     mean, precision = one_gaussian.parameters_of(position.T, len(exact))
-    completed = batch.completed(position[len(position) - batch.n_gaps :].mean(axis=1))
+    completed = batch.completed(one_gaussian.entries_of(position, batch).mean(axis=1))
     whitened = (completed - mean[0]) @ np.linalg.cholesky(precision.mean(axis=0))
     embeddings = [
         canonical_embedding(
@@ -187,7 +190,7 @@ def _exactly_linear(encoding: Encoding, table: Floats, rng: np.random.Generator)
 
     def residual_variances(scales: Scales) -> Floats:
         batch = encoding._replace(scales=scales).training_batch(table).fullest(rng)
-        position = one_gaussian.settle([batch] * (30 if batch.n_gaps else 10), batch.n_gaps, rng)
+        position = one_gaussian.settle([batch] * (30 if batch.n_gaps else 10), rng)
         precision = one_gaussian.parameters_of(position.T, size)[1]
         return 1 / np.diagonal(precision.mean(axis=0))
 

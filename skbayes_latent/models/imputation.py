@@ -61,21 +61,17 @@ class _StagedSweep(Sweep):
         self.batch, self.levels, self.stages = batch, levels, stages
         self.size = batch.rows.shape[1]
 
-    def _begin(self, n_entries: int | None, rng: np.random.Generator) -> Floats:
-        """Lay out the warm-up's batches, and settle one Gaussian on the first."""
+    def _lay_out(self, rng: np.random.Generator) -> list[Batch]:
+        """Queue the warm-up's batches, and return those that start a Gaussian off before it."""
         self.waiting = [
             subset
             for n_rows, n_sweeps in self.stages
             for subset in [self.batch.subset(n_rows, rng)] * n_sweeps
         ]
-        first = self.waiting[0]
         fullest = self.batch.fullest(rng)
         # A wide table has no rows much fuller than the rest.
-        batches = [fullest] * 8 if 2 * len(fullest) < len(self.batch) or not fullest.n_gaps else []
-        if n_entries is None:
-            batches += [first] * 8
-            n_entries = max(first.n_gaps, fullest.n_gaps)
-        return one_gaussian.settle(batches or [first], n_entries, rng)
+        is_fuller = 2 * len(fullest) < len(self.batch) or not fullest.n_gaps
+        return [fullest] * 8 if is_fuller else self.waiting[:1]
 
     def _next_batch(self) -> Batch:
         return self.waiting.pop(0) if self.waiting else self.batch
@@ -85,7 +81,7 @@ class GaussianSweep(_StagedSweep):
     """The classical normal model: see `one_gaussian`."""
 
     def start(self, n_walkers: int, rng: np.random.Generator) -> Floats:
-        return self._begin(self.batch.n_gaps, rng).T
+        return one_gaussian.settle(self._lay_out(rng), rng, self.batch.n_gaps).T
 
     def update(self, positions: Floats, rng: np.random.Generator) -> None:
         self.moments = one_gaussian.advance(positions.T, self._next_batch(), rng)
@@ -123,9 +119,9 @@ class MixtureSweep(_StagedSweep):
     def start(self, n_walkers: int, rng: np.random.Generator) -> Floats:
         position = lane_zeros(sum(map(math.prod, self.shapes)))
         excess, scale, mixture, entries = self._split(position)
-        gaussian = self._begin(None, rng)
+        gaussian = one_gaussian.settle(self._lay_out(rng) + self.waiting[:1] * 8, rng)
         batch, size = self.waiting[0], self.size
-        entries[: batch.n_gaps] = gaussian[2 + size + size * size :][: batch.n_gaps]
+        entries[: batch.n_gaps] = one_gaussian.entries_of(gaussian, batch)
         # Wide tables need the shrinkage that the one Gaussian learned; long ones do not.
         self.ridge = gaussian[1].mean() / len(batch) * min(1.0, 8 * size / len(batch)) ** 3
         means, precisions = one_gaussian.parameters_of(gaussian.T, size)

@@ -15,7 +15,6 @@ from skbayes_latent.models.levels import Levels
 STORED_NUMBERS = 1_000_000
 """What the default draws may hold: 8 MB."""
 N_OUTLIER_COMPONENTS = 2
-NORMALITY_LEVEL = 0.02
 
 
 def auto_components(batch: Batch, levels: Levels, rng: np.random.Generator) -> int:
@@ -29,17 +28,17 @@ def auto_components(batch: Batch, levels: Levels, rng: np.random.Generator) -> i
     if n_components < 3 or not (size or has_levels):
         return 1
     # A needless mixture costs a short table accuracy and a long one time. Between them it costs
-    # little, and a test could miss a weak interaction.
-    tested = not has_levels and not 30 * size <= n_rows < 5000
-    return 1 if tested and _looks_normal(batch, rng) else n_components
+    # little, so the test leans towards it, lest it miss a weak interaction.
+    level = 0.2 if 30 * size <= n_rows < 5000 else 0.02
+    return n_components if has_levels or _normality_p_value(batch, rng) < level else 1
 
 
-def _looks_normal(batch: Batch, rng: np.random.Generator) -> bool:
+def _normality_p_value(batch: Batch, rng: np.random.Generator) -> float:
     """Complete rows from one Gaussian, and test their third and fourth moments against it."""
     size = batch.rows.shape[1]
     sample = batch.subset(max(FIRST_ROWS, min(20_000, 10**9 // size**3)), rng)
-    position = one_gaussian.settle([sample.fullest(rng)] * 4 + [sample] * 4, sample.n_gaps, rng)
-    rows = sample.completed(position[len(position) - sample.n_gaps :, 0])
+    position = one_gaussian.settle([sample.fullest(rng)] * 4 + [sample] * 4, rng)
+    rows = sample.completed(one_gaussian.entries_of(position, sample)[:, 0])
     n_rows = len(rows)
     white = np.linalg.qr(rows - rows.mean(axis=0))[0] * math.sqrt(n_rows)
     third = np.array([(white * column[:, None]).T @ white for column in white.T]) / n_rows
@@ -58,7 +57,7 @@ def _looks_normal(batch: Batch, rng: np.random.Generator) -> bool:
         n_third * _two_sided(third * np.sqrt(n_rows / repeats)),
         size * _two_sided((np.mean(white**4, axis=0) - 3) * math.sqrt(n_rows / 24)),
     ]
-    return bool(min(p_values) > NORMALITY_LEVEL / len(p_values))
+    return float(len(p_values) * min(p_values))
 
 
 def _two_sided(scores: Floats) -> float:

@@ -19,8 +19,8 @@ from skbayes_latent.models.lane_math import gamma, log
 from skbayes_latent.models.lanes import LaneArray, spread, view, zeros
 from skbayes_latent.models.levels import Levels
 
-CONCENTRATION = 5.0
-PRIOR_WEIGHT = 0.1
+CONCENTRATION = 10.0
+PRIOR_WEIGHT = 0.05
 """These two keep components many and local, which lets the mixture follow interactions."""
 LEVEL_WEIGHT = 0.5
 EMBEDDING_FLOOR = 0.01

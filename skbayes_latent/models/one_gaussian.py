@@ -187,14 +187,21 @@ def expected_gaussian(moments: Floats, excess: float, scale: float) -> tuple[Flo
     return mean, rows.T @ rows
 
 
-def settle(batches: list[Batch], n_entries: int, rng: np.random.Generator) -> Floats:
-    """Start eight walkers with room for `n_entries`, and sweep each of the batches."""
+def settle(batches: list[Batch], rng: np.random.Generator, room: int = 0) -> Floats:
+    """Start eight walkers, with `room` for that many entries at least, and sweep each batch."""
+    n_entries = max(room, *(batch.n_gaps for batch in batches))
     start = gaussian_start(batches[0], batches[0].rows.shape[1])
     position = lane_zeros(len(start) + n_entries)
     position[: len(start)] = start[:, None]
     for batch in batches:
         advance(position, batch, rng)
     return position
+
+
+def entries_of(position: Floats, batch: Batch) -> Floats:
+    """Return the missing entries, shaped (gap, walker), after a sweep of this batch."""
+    size = batch.rows.shape[1]
+    return position[2 + size + size * size :][: batch.n_gaps]
 
 
 def parameters_of(positions: Floats, size: int) -> tuple[Floats, Floats]:

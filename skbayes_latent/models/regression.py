@@ -124,6 +124,8 @@ class RegressionSweep(Sweep):
         self.size = size = batch.rows.shape[1] - 1
         self.line = slice(3 + size + size * size, 5 + 2 * size + size * size)
         per_walker = math.ceil(n_predictor_draws(len(batch), size) / plan.n_walkers)
+        # With more coefficients than rows, the collapsed step is too short to repay its cost.
+        self.collapses = batch.n_gaps > 0 and size < len(batch)
         self.n_sweeps = 2 if _work(batch) < TINY else 1
         self.stride = max(1, plan.n_draws // per_walker)
 
@@ -144,19 +146,21 @@ class RegressionSweep(Sweep):
 
     def update(self, positions: Floats, rng: np.random.Generator) -> None:
         self.n_steps += 1
-        if self.warmup_left >= 0:
+        warming = self.warmup_left >= 0
+        if warming:
             self.n_kept = 0
-        if not self.batch.n_gaps:  # The Gaussian then has no say in the line.
-            is_kept = self.warmup_left >= 0 or self.n_kept % self.stride == 0
-            self._advance(positions, self.batch, 0.0, _NOTHING, is_kept, rng)
+        # With no gaps the Gaussian has no say in the line, and on a wide table it is dear.
+        period = 4 if self.size > 200 or not self.batch.n_gaps else 1
+        predictors = self.n_steps % period == 0 or (not warming and self.n_kept % self.stride == 0)
+        if not self.collapses:
+            self._advance(positions, self.batch, 0.0, _NOTHING, predictors, rng)
             return
-        tunes = self.warmup_left >= 0 and (self.n_steps == 3 or self.warmup_left in (0, 10, 20))
+        tunes = warming and (self.n_steps == 3 or self.warmup_left in (0, 10, 20))
         information = lane_zeros(self.size + 2, self.size + 2) if tunes else _NOTHING
         is_ready = self.steps.size > 0
-        moved = self._advance(
-            positions, self.batch, self.reach * (tunes or is_ready), information, True, rng
-        )
-        if self.warmup_left >= 0 and is_ready:
+        reach = self.reach if tunes or is_ready else 0.0
+        moved = self._advance(positions, self.batch, reach, information, predictors, rng)
+        if warming and is_ready:
             self.reach = min(1.0, self.reach * math.exp(0.7 * (moved / len(positions) - 0.55)))
         if tunes:
             self._tune(information.sum(axis=-1) / len(positions), positions)

@@ -15,7 +15,7 @@ from skbayes_latent.models.lanes import WIDTH, lane_zeros, pack, unpack
 from skbayes_latent.models.mixture import Mixture, as_mixture
 from skbayes_latent.models.predictive import Predictive, map_blocks
 from skbayes_latent.models.regression import add_outcome, n_predictor_draws
-from skbayes_latent.models.scales import column_scale, fit_scales
+from skbayes_latent.models.scales import Scales, column_scale, join_scales
 
 
 class Kept(NamedTuple):
@@ -44,7 +44,7 @@ def keep(draws: Draws, encoding: Encoding, n_rows: int) -> Kept:
     chosen = np.concatenate([gaussians[:, -size - 2 :], others])
     # Centred on all the draws, so that complete rows are predicted by `coef_` exactly.
     chosen[:, :-1] += lines[:, :-1].mean(axis=0) - chosen[:, :-1].mean(axis=0)
-    return Kept(*map(pack, mixture), pack(chosen.reshape(n_lines, n_kept, -1).swapaxes(0, 1)))
+    return Kept(*map(pack, [*mixture, chosen.reshape(n_lines, n_kept, -1).swapaxes(0, 1)]))
 
 
 @dataclass(frozen=True)
@@ -117,9 +117,7 @@ class OutcomePredictive:
         packs = Mixture(
             kept.constants, pack(means[:, None]), pack(precisions[:, None]), kept.corrections
         )
-        identity = fit_scales([column_scale(np.array([-1.0, 0.0, 1.0]), np.ones(3), bend=False)])
-        scales = encoding.scales._make(
-            map(np.concatenate, zip(encoding.scales, identity, strict=True))
-        )
+        identity = join_scales([column_scale(np.array([-1.0, 0.0, 1.0]), np.ones(3), bend=False)])
+        scales = Scales(*map(np.concatenate, zip(encoding.scales, identity, strict=True)))
         extended = encoding._replace(numeric=np.append(encoding.numeric, n_columns), scales=scales)
         return Predictive(extended, packs, self.n_jobs)

@@ -21,6 +21,9 @@ FEW_VALUES = 12
 FARTHEST = 1e100
 """Standardised values are cut here, so that their squares stay finite."""
 
+ColumnScale = tuple[object, ...]
+"""One column's entry in each field of `Scales`."""
+
 
 class Scales(NamedTuple):
     """One entry a numeric column. A map is x + shift + sum(bend * max(x - knot, 0))."""
@@ -98,7 +101,7 @@ def tame_range(ordered: Floats) -> tuple[float, float]:
     return low - reach, high + reach
 
 
-def fit_scales(columns: list["ColumnScale"]) -> Scales:
+def join_scales(columns: list[ColumnScale]) -> Scales:
     shapes = [(), (), (), (2, N_KNOTS), (2, N_KNOTS), (2,), (2,), (2,), (FEW_VALUES,)]
     return Scales(
         *(
@@ -106,10 +109,6 @@ def fit_scales(columns: list["ColumnScale"]) -> Scales:
             for field, shape in enumerate(shapes)
         )
     )
-
-
-ColumnScale = tuple[object, ...]
-"""One column's entry in each field of `Scales`."""
 
 
 def column_scale(distinct: Floats, counts: Floats, *, bend: bool) -> ColumnScale:

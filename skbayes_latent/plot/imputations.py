@@ -53,7 +53,8 @@ def missing_cells(
     median = _read(model, model.imputation_interval(X, 1e-9, **given)[0]).values
     true_values = None if truth is None else _read(model, truth).values
 
-    ax, names = axes_or_new(ax), []
+    ax = axes_or_new(ax)
+    names: list[str] = []
     for column in chosen:
         rows = np.flatnonzero(table.missing[:, column])
         rows = rows[np.argsort(median[rows, column])][:: len(rows) * len(chosen) // MAX_CELLS + 1]

@@ -1,0 +1,87 @@
+"""Estimators pickled by a release must open, whole, in every later one.
+
+A file in `stored/` is never rewritten. After raising FORMAT_VERSION, run this file to add the next.
+"""
+
+import pickle
+import pickletools
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from skbayes_latent import (
+    ABOAlleleBayes,
+    ABOAlleleEM,
+    AlleleBayes,
+    AlleleEM,
+    BayesianImputer,
+    BayesianMissingRegressor,
+    Locus,
+)
+from skbayes_latent.estimators.base import FORMAT_VERSION
+
+FOLDER = Path(__file__).parent / "stored"
+NEW = pd.DataFrame({"a": [0.5, np.nan, 2], "b": [np.nan, 1, 3], "c": ["u", "v", None]})
+
+
+def answers(model):
+    if isinstance(model, BayesianImputer | BayesianMissingRegressor):
+        tables = [model.transform(NEW), *model.imputation_interval(NEW)]
+        results = [table[["a", "b"]] for table in tables] + [tables[0]["c"] == "u"]
+        if isinstance(model, BayesianImputer):
+            results += [model.score(NEW), tables[0].shape, model.posterior_["weights"][0]]
+        else:
+            results += [model.predict(NEW), model.predict_interval(NEW), model.summary()["sd"]]
+    else:
+        counts = [np.arange(3, 3 + len(model.phenotype_freq_))]
+        results = [model.predict(counts), model.score(counts), model.summary().iloc[:, :4]]
+    return [np.asarray(each, dtype=float) for each in results]
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_stored_estimators_give_their_old_answers(version):
+    for model, expected in pickle.loads((FOLDER / f"format_{version}.pkl").read_bytes()):
+        for now, then in zip(answers(model), expected, strict=True):
+            assert_allclose(now, then, rtol=1e-4)
+        assert type(model)(**model.get_params()).get_params().keys() == model.get_params().keys()
+
+
+def test_they_need_no_library_but_numpy():
+    stored = (FOLDER / f"format_{FORMAT_VERSION}.pkl").read_bytes()
+    texts = {text for _, text, _ in pickletools.genops(stored) if isinstance(text, str)}
+    assert not [t for t in texts if t.startswith(("pandas.", "sklearn.", "emcee.", "numba."))]
+    assert not [
+        t for t in texts if t.startswith(("skbayes_latent.models", "skbayes_latent.inputs"))
+    ]
+
+
+def test_a_newer_format_is_refused():
+    model = ABOAlleleEM().fit([160, 80, 40, 120])
+    twin = ABOAlleleEM()
+    twin.__setstate__(model.__getstate__())
+    assert_array_equal(twin.allele_freq_, model.allele_freq_)
+    with pytest.raises(ValueError, match="Upgrade"):
+        twin.__setstate__(model.__getstate__() | {"_format_version": FORMAT_VERSION + 1})
+
+
+if __name__ == "__main__":
+    rng = np.random.default_rng(0)
+    a = rng.normal(size=4000)
+    frame = pd.DataFrame({"a": a, "b": np.exp(a / 2 + rng.normal(size=4000) / 3)})
+    frame["c"] = np.where(a > rng.normal(size=4000), "u", "v")
+    frame = frame.mask(rng.random(frame.shape) < 0.1)
+    few = {"n_walkers": 8, "n_draws": 100, "random_state": 0}
+    models = [
+        BayesianImputer(n_components=3, n_walkers=8, n_draws=1, add_indicator=True).fit(frame),
+        BayesianImputer(n_components=1, n_walkers=8, n_draws=1, min_value=-3).fit(frame),
+        BayesianMissingRegressor(**few).fit(frame, a + rng.normal(size=4000)),
+        ABOAlleleEM().fit([160, 80, 40, 120]),
+        ABOAlleleBayes(**few).fit([160, 80, 40, 120]),
+        AlleleEM(locus=Locus.preset("MNSs")).fit([295, 107, 379, 322, 102, 214]),
+        AlleleBayes(locus="RhD", **few).fit([84, 16]),
+    ]
+    with (FOLDER / f"format_{FORMAT_VERSION}.pkl").open("xb") as file:
+        pickle.dump([(model, answers(model)) for model in models], file, protocol=4)
