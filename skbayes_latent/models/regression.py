@@ -124,8 +124,6 @@ class RegressionSweep(Sweep):
         self.size = size = batch.rows.shape[1] - 1
         self.line = slice(3 + size + size * size, 5 + 2 * size + size * size)
         per_walker = math.ceil(n_predictor_draws(len(batch), size) / plan.n_walkers)
-        # With more coefficients than rows, the collapsed step is too short to repay its cost.
-        self.collapses = batch.n_gaps > 0 and size < len(batch)
         self.n_sweeps = 2 if _work(batch) < TINY else 1
         self.stride = max(1, plan.n_draws // per_walker)
 
@@ -152,7 +150,7 @@ class RegressionSweep(Sweep):
         # With no gaps the Gaussian has no say in the line, and on a wide table it is dear.
         period = 4 if self.size > 200 or not self.batch.n_gaps else 1
         predictors = self.n_steps % period == 0 or (not warming and self.n_kept % self.stride == 0)
-        if not self.collapses:
+        if not self.batch.n_gaps:
             self._advance(positions, self.batch, 0.0, _NOTHING, predictors, rng)
             return
         tunes = warming and (self.n_steps == 3 or self.warmup_left in (0, 10, 20))
