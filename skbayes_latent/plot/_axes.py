@@ -17,4 +17,6 @@ def label_rows(ax: Axes, names: Iterable[object]) -> None:
     labels = [str(name) for name in names]
     step = len(labels) // MAX_LABELS + 1
     ax.set_yticks(range(0, len(labels), step), labels[::step], parse_math=False)
+    if len(labels) > MAX_LABELS / 2:
+        ax.tick_params(axis="y", labelsize="x-small")
     ax.set_ylim(max(len(labels), 1) - 0.5, -0.5)
