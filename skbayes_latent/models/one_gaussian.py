@@ -32,16 +32,17 @@ LOOSE_ODDS = 0.01
 def gaussian_start(batch: Batch, size: int, *, learned: bool = True) -> Floats:
     """Return a walker's Gaussian for the leading `size` dimensions, with gaps taken at zero.
 
-    On a wide table the shrinkage decides everything and its Metropolis steps are short, so it
-    starts at its best value on a grid.
+    The shrinkage takes short Metropolis steps, and has far to go on a wide table or where complete
+    rows show an exact relation. There it starts at its best value on a grid.
     """
-    if size < WIDE or not learned:
+    is_complete = batch.n_gaps == 0 and len(batch) > size > 1
+    if not (learned and (size >= WIDE or is_complete)):
         return np.concatenate([[1.0, 1.0], np.zeros(size), np.eye(size).ravel()])
     scatter, n_rows = batch.observed_moments[1 : size + 1, 1 : size + 1], len(batch)
     lengths = np.sqrt(np.maximum(np.diagonal(scatter), 1) / n_rows)
     values, vectors = np.linalg.eigh(scatter / lengths / lengths[:, None])
     values = np.maximum(values, 0) + n_rows * conjugate.VARIANCE_FLOOR
-    excess, scale = np.geomspace(1, 100 * size, 60)[:, None], np.geomspace(1e-3, 200 * size, 400)
+    excess, scale = np.geomspace(1, 100 * size, 60)[:, None], np.geomspace(1e-5, 200 * size, 500)
     halves = (excess + 1 + np.arange(size)) / 2
     target = (gammaln(halves + n_rows / 2) - gammaln(halves)).sum(axis=1, keepdims=True)
     target = target + (size + excess) * size / 2 * np.log(scale)
