@@ -48,7 +48,8 @@ def mice_forest(train, new=None):
         kernel.mice(5, num_threads=1)
         if new is not None:
             kernel = kernel.impute_new_data(plain(new))
-        return kernel.complete_data().set_axis(train.columns, axis=1)
+        # Left to itself, it returns the random starting values of new rows.
+        return kernel.complete_data(iteration=5).set_axis(train.columns, axis=1)
 
 
 PEERS = {

@@ -18,6 +18,7 @@ _DRESSED_NUMBER = re.compile(
     r"\s*[<>~(]?[-+\u2212]?[$€£]?\s?[.,]?\d[\d.,'\s]*(e[-+]?\d+)?\s?[%$€£)]?\s*", re.I
 )
 _DATE = re.compile(r"\s*\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T]\d.*)?")
+_GAP_MARK = re.compile(r"\s*(#?n[./]?a\.?|null|missing|[-.?]+)\s*", re.I)
 _DATE_REMEDY = "Convert it to a number, such as days since a start, or leave it out."
 
 
@@ -40,7 +41,7 @@ def _distinct(column: pd.Series, missing_values: Any) -> tuple[np.ndarray, list[
     values = list(distinct)
     marked = not pd.isna(missing_values)
     gaps = [
-        (isinstance(value, str) and not value.strip())
+        (isinstance(value, str) and value.strip() in ("", "nan"))  # as NumPy writes a gap in text
         or (isinstance(value, float) and np.isnan(value))
         or (marked and bool(value == missing_values))
         for value in values
@@ -102,7 +103,8 @@ def _holds_numbers(name: Any, values: list[Any], n_observed: int) -> bool:
         )
         if len(values) > 10 and all(_DATE.fullmatch(str(value)) for value in values):
             raise ValueError(f"Column {name!r} holds dates, such as {odd[0]!r}. {_DATE_REMEDY}")
-        if n_numeric > max(10, len(values) / 2):
+        marks = len(odd) < len(values) and all(_GAP_MARK.fullmatch(str(each)) for each in odd)
+        if marks or n_numeric > max(10, len(values) / 2):
             raise _not_a_number(name, odd[0])
     if len(values) > max(100, 0.9 * n_observed):
         raise ValueError(

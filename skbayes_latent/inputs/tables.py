@@ -24,6 +24,8 @@ def as_cells(X: Any) -> Any:
     """Return a float array, or a pandas frame for anything with names or other types."""
     if isinstance(X, pd.DataFrame):
         cells = X
+        if any(isinstance(dtype, pd.SparseDtype) for dtype in set(X.dtypes)):
+            raise TypeError("Sparse data is not supported. Use X.sparse.to_dense().")
     elif nw.dependencies.is_into_dataframe(X):
         frame = nw.from_native(X, eager_only=True)
         cells = pd.DataFrame({c.name: _to_pandas(c) for c in frame.iter_columns()}, copy=False)
@@ -45,6 +47,10 @@ def _to_pandas(column: Any) -> Any:
         return pd.Categorical(column.to_list(), column.dtype.categories, ordered=True)
     if column.dtype == nw.Categorical:
         return pd.Categorical(column.to_list())
+    if column.dtype.is_integer():
+        kind, gaps = str(column.dtype).lower(), column.is_null().to_numpy()
+        if kind in np.sctypeDict:  # NumPy has no 128-bit integers.
+            return pd.arrays.IntegerArray(column.fill_null(0).to_numpy().astype(kind), gaps)
     if column.dtype.is_numeric():
         return column.to_numpy()
     return pd.Series(column.to_list(), dtype=object)
@@ -206,7 +212,7 @@ class Table:
             given, cells = frame[:, int(j)], np.asarray(array)
             if self.categories[j] is None:
                 new = nw.new_series(given.name, cells, backend=backend)
-                keeps_type = as_given and given.dtype.is_integer() and (cells % 1 == 0).all()
+                keeps_type = array.dtype.kind in "iu"
             else:
                 levels = [
                     None if gap else cell
@@ -231,12 +237,10 @@ def _filled(column: pd.Series, values: Floats, gaps: Booleans, levels: Any, as_g
         whole = as_given and dtype.kind in "iu" and (values % 1 == 0).all()
         if not (whole or dtype.kind == "f"):
             return values
-        array = column.array.copy()
-        array[gaps] = (
-            pd.array(values[gaps]).astype(dtype)
-            if whole
-            else values[gaps].astype(f"f{dtype.itemsize}")
-        )
+        array, fills, plain = column.array.copy(), values[gaps], f"{dtype.kind}{dtype.itemsize}"
+        if whole:
+            fills = np.clip(fills, np.iinfo(plain).min, np.iinfo(plain).max)
+        array[gaps] = fills.astype(plain)
         return array
     fills = _levels_at(levels, values[gaps])
     if isinstance(dtype, pd.CategoricalDtype):

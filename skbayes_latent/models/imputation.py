@@ -18,7 +18,10 @@ from skbayes_latent.models.lanes import WIDTH, lane_zeros
 from skbayes_latent.models.levels import Levels
 from skbayes_latent.models.mixture import Mixture, as_mixture, count_rows, draw_rows
 
-OUTLIER_WEIGHT = 0.002
+OUTLIER_ROWS = 0.05
+"""What an outlier component counts beside its own rows. More would blur the draws of clean data."""
+OUTLIER_SHARE = 0.002
+"""The most rows that start as outliers."""
 JITTER = 0.1
 """The standard deviation given to a tied value, in gaps to its nearest neighbour."""
 
@@ -151,7 +154,7 @@ class MixtureSweep(_StagedSweep):
             component = as_mixture(mean, np.linalg.inv(broad), self.levels)
             for field, values in zip(mixture, component, strict=True):
                 field[k] = np.moveaxis(values[:, 0], 0, -1)
-            mixture.constants[k] += math.log(OUTLIER_WEIGHT)
+        self.outlier_heights = mixture.constants[self.n_components :].copy()
 
     def update(self, positions: Floats, rng: np.random.Generator) -> None:
         batch = self._next_batch()
@@ -177,7 +180,9 @@ class MixtureSweep(_StagedSweep):
         if len(self.levels.values):
             mixture_parameters.draw_levels(tallies, self.levels, roots, offsets, corrections, rng)
         mixture_parameters.assemble(roots, offsets, constants, means, precisions)
-        constants += math.log1p(-N_OUTLIER_COMPONENTS * OUTLIER_WEIGHT)
+        outlier_weights = (moments[learned:, 0, 0] + OUTLIER_ROWS) / (len(batch) + 1)
+        mixture.constants[learned:] = self.outlier_heights + np.log(outlier_weights)
+        constants += np.log1p(-outlier_weights.sum(axis=0))
 
     def record(self, positions: Floats) -> Draws:
         mixture = self._split(positions.T)[2]
@@ -187,7 +192,7 @@ class MixtureSweep(_StagedSweep):
 def _farthest(rows: Floats, mean: Floats, precision: Floats) -> Integers:
     """Return the few rows, if any, that lie farther out than a normal sample ever would."""
     distances = np.vecdot((rows - mean) @ precision, rows - mean)
-    few = np.argsort(distances)[-math.ceil(OUTLIER_WEIGHT * len(rows)) :]
+    few = np.argsort(distances)[-math.ceil(OUTLIER_SHARE * len(rows)) :]
     return few[distances[few] > chdtri(max(1, len(mean)), 1e-12)]
 
 

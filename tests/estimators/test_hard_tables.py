@@ -155,6 +155,7 @@ SAVED_AS = {
     "arrow table": pa.Table.from_pandas,
     "lists": lambda frame: frame.astype(object).where(frame.notna(), None).to_numpy().tolist(),
     "masked": lambda frame: np.ma.array(frame.fillna(-1).to_numpy(), mask=frame.isna().to_numpy()),
+    "numpy text": lambda frame: frame.to_numpy().astype(str),
     "fortran": lambda frame: np.asfortranarray(frame.to_numpy()),
 }
 
@@ -169,6 +170,17 @@ def test_every_way_of_saving_a_table_gives_the_same_fills(fit, form):
     drawn = model.sample_imputations(saved, 1)[0]
     assert isinstance(drawn, np.ndarray if form in ("lists", "masked") else type(saved))
     assert_array_equal(np.array(drawn, dtype=float), plain.sample_imputations(frame, 1)[0])
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])
+def test_draws_fit_a_small_integer_dtype(fit, convert):
+    level = np.random.default_rng(0).permutation(256)
+    frame = convert(
+        hide(pd.DataFrame({"a": pd.array(level, "UInt8")})).assign(b=level + 9 * (level % 3))
+    )
+    for each in fit(frame).sample_imputations(frame, 8):
+        assert each["a"].dtype == frame["a"].dtype
+        assert np.abs(np.asarray(each["a"], dtype=float) - level).max() < 50
 
 
 def test_float32_stays_float32(fit):
@@ -242,6 +254,7 @@ def test_hundreds_of_levels(fit):
         (pd.date_range("2020-01-01", periods=200).strftime("%d/%m/%Y"), "holds dates"),
         ([f"note number {i}" for i in range(200)], "free text.*Leave it out"),
         (["?", *map(str, range(199))], "'\\?' is not one.*na_values"),
+        (["1", "2", "3", "NA"] * 50, "'NA' is not one"),
         ([f"{i},5" for i in range(200)], "is not one.*decimal="),
         ([[1, 2]] * 200, "lists"),
         (np.full(200, 1j), "Complex"),
@@ -287,6 +300,7 @@ def test_a_row_is_filled_the_same_alone_shuffled_and_with_any_n_jobs(fit):
     ("X", "message"),
     [
         (sparse.eye(20, 4, format="csr"), "[Ss]parse"),
+        (pd.DataFrame(np.eye(4)).astype(pd.SparseDtype(float)), "Sparse"),
         (np.empty((0, 4)), "0 sample"),
         (pd.DataFrame(columns=range(4)), "at least one row"),
         (np.ones((5, 3)), "3 features"),

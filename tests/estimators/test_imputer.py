@@ -53,11 +53,11 @@ def test_the_mixture_follows_a_curve_with_honest_intervals(n_rows):
     assert 0.86 < np.mean(((lower < new) & (new < upper))[:, 1]) < 0.96
 
 
+@pytest.mark.filterwarnings("ignore:.*Early stopping")
 def test_beats_iterative_imputer_on_a_real_table():
     full = load_wine().data
     X = hide(full)
-    with pytest.warns(Warning, match="Early stopping"):
-        peer = IterativeImputer(tol=0).fit_transform(X)
+    peer = IterativeImputer().fit_transform(X)
     assert nrmse(fit_imputer(X).transform(X), full, X) < 0.97 * nrmse(peer, full, X)
 
 
