@@ -51,9 +51,9 @@ class AlleleEM(AlleleEstimator):
     sample_size_ : float or None
     on_boundary_ : ndarray of bool, of shape (n_alleles,)
         Which frequencies are exactly 0 or 1.
-    history_ : ndarray of shape (n_iter_ + 1, n_alleles)
+    history_ : ndarray of shape (n_steps + 1, n_alleles)
         The start and every iterate of the best run.
-    log_likelihood_history_ : ndarray of shape (n_iter_ + 1,)
+    log_likelihood_history_ : ndarray of shape (n_steps + 1,)
     log_likelihood_ : float
         Without the multinomial coefficient; per person if the sample size is unknown.
     n_iter_ : int

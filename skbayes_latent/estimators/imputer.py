@@ -67,7 +67,7 @@ class BayesianImputer(TableCompleter):
         ``weights``, ``means`` and ``precisions``, on the model's own scale. Walkers settle in
         different modes, so components do not correspond across walkers.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
 
     Examples
     --------

@@ -79,7 +79,7 @@ class BayesianMissingRegressor(RegressorMixin, TableCompleter):
     categories_ : list of ndarray or None
         Each column's levels; None for a numeric column.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
 
     Examples
     --------
