@@ -61,11 +61,13 @@ def hide_by_outcome(rng, X, y):
 
 
 def covers(lower, upper, truth):
-    return np.asarray((lower <= truth) & (truth <= upper))
+    return (np.asarray(lower) <= np.asarray(truth)) & (np.asarray(truth) <= np.asarray(upper))
 
 
 def complete_cases(design, y, truth, family=sm.OLS):
     keep = ~np.isnan(design).any(axis=1)
+    if keep.sum() <= len(truth):
+        return np.full(len(truth), np.nan)
     return covers(*fit_quietly(family, y[keep], design[keep]).conf_int().T, truth)
 
 
@@ -97,28 +99,40 @@ def with_product(X):
     return np.column_stack([X, X[:, 0] * X[:, 1]])
 
 
+# name: (design, intercept, the product's coefficient, family)
 ANALYSES = {
-    "linear": (np.asarray, [1.0, 1.0, -0.5, 0.5], sm.OLS),
-    "interaction": (with_product, [1.0, 1.0, -0.5, 0.5, 0.5], sm.OLS),
-    "logistic": (np.asarray, [-0.5, 1.0, -0.5, 0.5], sm.Logit),
+    "linear": (np.asarray, 1.0, [], sm.OLS),
+    "interaction": (with_product, 1.0, [0.5], sm.OLS),
+    "weak interaction": (with_product, 1.0, [0.2], sm.OLS),
+    "logistic": (np.asarray, -0.5, [], sm.Logit),
 }
+POOLED = [("linear", 3), ("logistic", 3), ("interaction", 3)]
+POOLED += [("interaction", 10), ("weak interaction", 10)]
 
 
-def simulate_analysis(rng, analysis, n_rows, by_outcome):
-    expand, truth, family = ANALYSES[analysis]
-    X = correlated(rng, n_rows, 3)
-    signal = truth[0] + expand(X) @ truth[1:]
+def true_values(analysis, n_predictors):
+    _, intercept, product, _ = ANALYSES[analysis]
+    values = [intercept, *np.resize([1.0, -0.5, 0.5], n_predictors), *product]
+    names = ["intercept", *(f"x{j}" for j in range(n_predictors)), "x0 x1"]
+    return pd.Series(values, names[: len(values)])
+
+
+def simulate_analysis(rng, analysis, truth, by_outcome, n_rows=500):
+    expand, _, product, family = ANALYSES[analysis]
+    X = correlated(rng, n_rows, len(truth) - 1 - len(product))
+    signal = sm.add_constant(expand(X)) @ truth.to_numpy()
     noise = rng.normal(size=n_rows) if family is sm.OLS else rng.logistic(size=n_rows)
     y = signal + noise if family is sm.OLS else (signal + noise > 0).astype(float)
     gappy = hide_by_outcome(rng, X, y if by_outcome else rng.normal(size=n_rows))
     return gappy, y
 
 
-def pooled_coverage(analysis, n_data_sets, by_outcome=True, seed=0, **options):
+def pooled_coverage(analysis, n_data_sets, by_outcome=True, n_predictors=3, seed=0, **options):
     """Return the coverage of pooled 95% intervals: one row a data set."""
-    rng, (expand, truth, family), rows = np.random.default_rng(seed), ANALYSES[analysis], []
+    rng, (expand, *_, family), rows = np.random.default_rng(seed), ANALYSES[analysis], []
+    truth = true_values(analysis, n_predictors)
     for _ in range(n_data_sets):
-        X, y = simulate_analysis(rng, analysis, 500, by_outcome)
+        X, y = simulate_analysis(rng, analysis, truth, by_outcome)
         table = np.column_stack([X, y])
         imputer = BayesianImputer(random_state=rng, **options).fit(table)
         fits = [
@@ -128,23 +142,20 @@ def pooled_coverage(analysis, n_data_sets, by_outcome=True, seed=0, **options):
         pooled = pool(fits)
         ours = covers(pooled["lower"], pooled["upper"], truth)
         rows.append([*ours, *complete_cases(expand(X), y, truth, family)])
-    names = ["intercept", "x0", "x1", "x2", "x0 x1"][: len(truth)]
-    return pd.DataFrame(rows, columns=[*names, *(f"{name}, complete" for name in names)])
+    return pd.DataFrame(rows, columns=[*truth.index, *truth.index + ", complete"])
 
 
 def derived_coverage(n_data_sets, by_outcome, seed=0):
     """Hand the regressor a product as if it were one more predictor."""
-    rng, truth, rows = np.random.default_rng(seed), ANALYSES["interaction"][1], []
+    rng, truth, rows = np.random.default_rng(seed), true_values("interaction", 3), []
     for _ in range(n_data_sets):
-        X, y = simulate_analysis(rng, "interaction", 500, by_outcome)
+        X, y = simulate_analysis(rng, "interaction", truth, by_outcome)
         with warnings.catch_warnings(record=True, action="always") as caught:
             table = BayesianMissingRegressor(random_state=rng).fit(with_product(X), y).summary()
         ours = covers(table["lower"].iloc[:-1], table["upper"].iloc[:-1], truth)
         warned = any("product" in str(each.message) for each in caught)
         rows.append([*ours, table["mean"].iloc[-2], warned])
-    return pd.DataFrame(
-        rows, columns=["intercept", "x0", "x1", "x2", "x0 x1", "estimate", "warned"]
-    )
+    return pd.DataFrame(rows, columns=[*truth.index, "estimate", "warned"])
 
 
 def show(title, table):
@@ -160,7 +171,8 @@ if __name__ == "__main__":
             show("regressor", regressor_coverage(1000))
         for by_outcome in (True, False):
             gaps = "gaps depend on y" if by_outcome else "gaps at random"
-            for name in ANALYSES if "pooled" in parts else []:
-                show(f"pooled {name}, {gaps}", pooled_coverage(name, 500, by_outcome))
+            for name, size in POOLED if "pooled" in parts else []:
+                title = f"pooled {name}, {size} predictors, {gaps}"
+                show(title, pooled_coverage(name, 500, by_outcome, size))
             if "derived" in parts:
                 show(f"derived, {gaps}", derived_coverage(300, by_outcome))

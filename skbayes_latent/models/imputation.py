@@ -17,6 +17,7 @@ from skbayes_latent.models.imputation_plan import (
 from skbayes_latent.models.lanes import WIDTH, lane_zeros
 from skbayes_latent.models.levels import Levels
 from skbayes_latent.models.mixture import Mixture, as_mixture, count_rows, draw_rows
+from skbayes_latent.models.products import pick_products
 
 OUTLIER_ROWS = 0.05
 """What an outlier component counts beside its own rows. More would blur the draws of clean data."""
@@ -96,7 +97,7 @@ class GaussianSweep(_StagedSweep):
 
 
 class MixtureSweep(_StagedSweep):
-    """The mixture: see `mixture` and `mixture_parameters`.
+    """The mixture: see `mixture`, `mixture_parameters` and `products`.
 
     A walker holds the shared prior, the fields of `Mixture`, and the missing entries. Its last two
     components are fixed and broad. Without them, a row far from the rest would follow the slopes
@@ -107,7 +108,7 @@ class MixtureSweep(_StagedSweep):
         self, batch: Batch, levels: Levels, stages: list[tuple[int, int]], n_components: int
     ) -> None:
         super().__init__(batch, levels, stages)
-        self.n_components = n_components
+        self.n_components, self.first_numeric = n_components, int(levels.dimension_starts[-1])
         size, total = self.size, n_components + N_OUTLIER_COMPONENTS
         self.shapes = [(1,), (size, size), (total,), (total, size), (total, size, size)]
         self.shapes += [(total, len(levels.values)), (batch.n_gaps,)]
@@ -130,11 +131,19 @@ class MixtureSweep(_StagedSweep):
         means, precisions = one_gaussian.parameters_of(gaussian.T, size)
         self._set_outlier_components(mixture, means, precisions)
 
+        self.products = pick_products(batch, gaussian, self.first_numeric, rng)
+        # Random column weights send walkers to different modes, whose average is the better for it.
+        weights = np.exp(1.5 * rng.normal(size=(size, WIDTH)))
+        if self.products:
+            self.products.emphasise(weights)
+
         labels = np.empty((len(batch), WIDTH), dtype=np.intp)
         excess[0] = max(size, 1)
         for walker in range(WIDTH):
             rows = batch.completed(entries[:, walker])
-            labels[:, walker], residuals = _k_means(rows, self.n_components, rng)
+            labels[:, walker], residuals = _k_means(
+                rows, weights[:, walker], self.n_components, rng
+            )
             # A typo that started in a small component would take it over, and stay.
             labels[_farthest(rows, means[walker], precisions[walker]), walker] = (
                 self.n_components + 1
@@ -146,7 +155,7 @@ class MixtureSweep(_StagedSweep):
 
     def _set_outlier_components(self, mixture: Mixture, mean: Floats, precision: Floats) -> None:
         """One stretches the overall Gaussian, for far rows; one blurs it, for inconsistent rows."""
-        first, identity = self.levels.dimension_starts[-1], np.eye(self.size)
+        first, identity = self.first_numeric, np.eye(self.size)
         covariance = np.linalg.inv(precision)
         blur = np.where(precision < 1e4, identity / 2, 0.0)  # Exact relations stay exact.
         for k, broad in enumerate([4 * covariance, covariance + blur], self.n_components):
@@ -173,13 +182,16 @@ class MixtureSweep(_StagedSweep):
 
         constants, means, precisions, corrections = (field[:learned] for field in mixture)
         roots, offsets = lane_zeros(learned, size, size), lane_zeros(learned, size)
-        first = int(self.levels.dimension_starts[-1])
+        if self.products:
+            slopes = self.products.shear(moments[:learned], scale)
         mixture_parameters.draw_components(
-            moments, first, self.ridge, excess, scale, constants, roots, offsets, rng
+            moments, self.first_numeric, self.ridge, excess, scale, constants, roots, offsets, rng
         )
         if len(self.levels.values):
             mixture_parameters.draw_levels(tallies, self.levels, roots, offsets, corrections, rng)
         mixture_parameters.assemble(roots, offsets, constants, means, precisions)
+        if self.products:
+            self.products.unshear(slopes, means, precisions)
         outlier_weights = (moments[learned:, 0, 0] + OUTLIER_ROWS) / (len(batch) + 1)
         mixture.constants[learned:] = self.outlier_heights + np.log(outlier_weights)
         constants += np.log1p(-outlier_weights.sum(axis=0))
@@ -196,12 +208,10 @@ def _farthest(rows: Floats, mean: Floats, precision: Floats) -> Integers:
     return few[distances[few] > chdtri(max(1, len(mean)), 1e-12)]
 
 
-def _k_means(rows: Floats, n_clusters: int, rng: np.random.Generator) -> tuple[Integers, Floats]:
-    """Return labels and residuals after two rounds of k-means.
-
-    Random column weights send walkers to different modes, and their average is the better for it.
-    """
-    weights = np.exp(1.5 * rng.normal(size=rows.shape[1]))
+def _k_means(
+    rows: Floats, weights: Floats, n_clusters: int, rng: np.random.Generator
+) -> tuple[Integers, Floats]:
+    """Return labels and residuals after two rounds of k-means with weighted columns."""
     centres = rows[rng.integers(len(rows), size=n_clusters)]
     if not rows.shape[1]:
         return rng.integers(n_clusters, size=len(rows)), rows

@@ -11,6 +11,7 @@ from skbayes_latent.models.batches import FIRST_ROWS, Batch
 from skbayes_latent.models.driver import Plan
 from skbayes_latent.models.lanes import WIDTH
 from skbayes_latent.models.levels import Levels
+from skbayes_latent.models.products import product_scores
 
 STORED_NUMBERS = 1_000_000
 """What the default draws may hold: 8 MB."""
@@ -55,6 +56,7 @@ def _normality_p_value(batch: Batch, rng: np.random.Generator) -> float:
         special.chdtrc(n_third, n_rows * np.sum(third**2) / 6),
         _two_sided(kurtosis / math.sqrt(8 * size * (size + 2) / n_rows)),
         n_third * _two_sided(third * np.sqrt(n_rows / repeats)),
+        max(1, size * math.comb(size, 2)) * _two_sided(product_scores(sample, position)),
         size * _two_sided((np.mean(white**4, axis=0) - 3) * math.sqrt(n_rows / 24)),
     ]
     return float(len(p_values) * min(p_values))
