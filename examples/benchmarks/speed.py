@@ -110,7 +110,8 @@ def scale():
 
 def wide():
     table, hidden = simulate(300, 1000)
-    X, y = table.mask(hidden), table.iloc[:, :50].sum(axis=1)
+    X, signal = table.mask(hidden), table.iloc[:, :50].sum(axis=1)
+    y = signal + signal.std() / 2 * np.random.default_rng(1).normal(size=300)
     print(f"300 x 1,000 imputer: {seconds(BayesianImputer().fit_transform, X):.0f} s", flush=True)
     model = BayesianMissingRegressor()
     fitting = seconds(model.fit, X, y)

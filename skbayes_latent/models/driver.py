@@ -145,7 +145,7 @@ def sample(
                 return Result(draws, None)
             if kept >= plan.max_draws:
                 return Result(draws, _advice(ess, r_hat, kept))
-            growth = float(np.clip(1.2 * TARGET_ESS / ess, 1.3, 4.0))
+            growth = float(np.clip(1.2 * TARGET_ESS / ess, 1.3, 2.0))
             wanted = min(math.ceil(kept * growth), plan.max_draws)
             if r_hat > UNSETTLED_R_HAT:
                 kept = 0
