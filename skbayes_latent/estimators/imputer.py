@@ -126,7 +126,8 @@ class BayesianImputer(TableCompleter):
             else int(self.n_components)
         )
         if self.n_components_ > 1:
-            jitter_ties(batch.rows[:, encoding.levels.dimension_starts[-1] :], ~exact, rng)
+            inexact = encoding.levels.dimension_starts[-1] + np.flatnonzero(~exact)
+            batch = jitter_ties(batch, inexact, rng)
         draws, self._centre_ = fit_imputation(
             batch,
             encoding.levels,

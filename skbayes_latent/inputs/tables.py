@@ -69,6 +69,12 @@ def _find_categories(cells: Any, declared: Any, missing_values: Any) -> tuple[Ca
     if isinstance(cells, np.ndarray) and not chosen.any():
         return [None] * n_columns, chosen
     columns = _columns(cells)
+    name = str(columns[0].name)
+    if n_columns == 1 and set(name) & set(";\t") and not is_plain_number(columns[0].dtype):
+        raise ValueError(
+            f"X has one column, {name!r}, which looks like a whole header line. "
+            "Name the file's separator when reading it (sep= in pandas.read_csv)."
+        )
     categories = [
         find_levels(column, missing_values, declared=is_chosen)
         for column, is_chosen in zip(columns, chosen, strict=True)

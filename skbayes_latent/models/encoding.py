@@ -55,11 +55,13 @@ class Encoding(NamedTuple):
     def training_batch(self, table: Floats, outcome: Floats | None = None) -> Batch:
         """Encode rows for a sampler. A regression's `outcome` becomes the last dimension."""
         missing = np.isnan(table)
-        order = pattern_order(
-            missing if outcome is None else np.column_stack([np.isnan(outcome), missing])
-        )
-        rows = np.empty((len(table), self.n_dimensions + (outcome is not None)))
-        codes = np.empty((len(table), len(self.discrete)), dtype=np.intp)
+        if outcome is not None:
+            missing = np.column_stack([np.isnan(outcome), missing])
+        # Blank rows sort last. They say nothing, and would only slow the sampler's mixing.
+        n_rows = max(1, len(table) - int(missing.all(axis=1).sum()))
+        order = pattern_order(missing)[:n_rows]
+        rows = np.empty((n_rows, self.n_dimensions + (outcome is not None)))
+        codes = np.empty((n_rows, len(self.discrete)), dtype=np.intp)
         for block in row_blocks(*rows.shape):
             encoded = self.encode(table[order[block]], tame=True)
             rows[block, : self.n_dimensions], codes[block] = encoded.rows, encoded.codes

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import chdtri
 
-from skbayes_latent._typing import Booleans, Draws, Floats, Integers
+from skbayes_latent._typing import Draws, Floats, Integers
 from skbayes_latent.models import mixture_parameters, one_gaussian
 from skbayes_latent.models.batches import Batch
 from skbayes_latent.models.driver import Sweep, sample
@@ -223,10 +223,13 @@ def _k_means(
     return labels, rows - centres[labels]
 
 
-def jitter_ties(rows: Floats, columns: Booleans, rng: np.random.Generator) -> None:
-    """Spread much-repeated values a little, in place, so that no component collapses onto one."""
-    for column in np.flatnonzero(columns):
-        cells = rows[:, column]
+def jitter_ties(batch: Batch, dimensions: Integers, rng: np.random.Generator) -> Batch:
+    """Spread much-repeated values a little, so that no component collapses onto one.
+
+    The rows change in place, which outdates the moments that `batch` has cached: use the result.
+    """
+    for dimension in dimensions:
+        cells = batch.rows[:, dimension]
         seen = np.flatnonzero(~np.isnan(cells))
         distinct, counts = np.unique(cells[seen], return_counts=True)
         tied = counts >= max(2, len(seen) / 500)
@@ -237,3 +240,4 @@ def jitter_ties(rows: Floats, columns: Booleans, rng: np.random.Generator) -> No
         nearest = np.searchsorted(atoms[:-1], cells[seen])
         on_atom = atoms[nearest] == cells[seen]
         cells[seen[on_atom]] += spreads[nearest[on_atom]] * rng.normal(size=on_atom.sum())
+    return Batch(batch.rows, batch.codes)

@@ -1,6 +1,7 @@
 """Tables that break other tools. Each test runs on the imputer and on the regressor."""
 
 import datetime
+import io
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from scipy import sparse
 from support import fit_imputer, fit_regressor, hide, mixed_frame, normal_table, nrmse
+
+from skbayes_latent import BayesianImputer, BayesianMissingRegressor
 
 
 @pytest.fixture(params=[fit_imputer, fit_regressor])
@@ -36,6 +39,21 @@ def test_observed_cells_come_back_bit_for_bit_and_input_is_untouched(fit, gaps_a
     for result in everything(model, full):
         assert_array_equal(result, full)
         assert not np.shares_memory(result, full)
+
+
+@pytest.mark.parametrize("kind", [BayesianImputer, BayesianMissingRegressor])
+def test_a_spreadsheet_s_blank_rows_change_nothing(kind):
+    table = hide(np.exp(normal_table(120) / 200))
+    padded = np.insert(table, [0, 60, *[120] * 500], np.nan, axis=0)
+    clean, other = (kind(random_state=0).fit(each[:, 1:], each[:, 0]) for each in (table, padded))
+    assert_allclose(other.transform(table[:, 1:]), clean.transform(table[:, 1:]), rtol=1e-9)
+
+
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_a_file_read_with_the_wrong_separator_is_refused(fit, separator):
+    text = hide(mixed_frame(30)).to_csv(sep=separator, index=False)
+    with pytest.raises(ValueError, match="separator"):
+        fit(pd.read_csv(io.StringIO(text)))
 
 
 def test_constant_and_nearly_empty_columns(fit):

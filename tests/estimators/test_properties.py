@@ -72,6 +72,19 @@ def test_imputer(frame, n_components):
 
 
 @seeded
+@given(st.integers(0, 2**20), st.sampled_from([80, 300]), st.sampled_from([0.05, 0.2, 0.5]))
+def test_fills_stay_near_the_data_when_tied_columns_meet_derived_ones(seed, n_rows, share):
+    rng = np.random.default_rng(seed)
+    common = rng.normal(size=n_rows)
+    kinds = rng.choice(["normal", "zeros", "count", "flag"], 4)
+    parts = np.column_stack([SHAPES[kind](common + rng.normal(size=n_rows), rng) for kind in kinds])
+    full = np.column_stack([parts, parts[:, 0] + parts[:, 1], parts[:, 1] * parts[:, 2]])
+    gappy = np.where(rng.random(full.shape) < share, np.nan, full)
+    filled = BayesianImputer(random_state=0).fit_transform(gappy)
+    assert np.all(np.abs(filled - full) <= 2 * np.ptp(full, axis=0))
+
+
+@seeded
 @given(tables(), st.sampled_from(list(SHAPES)), st.sampled_from(["joint", "independent"]))
 def test_regressor(frame, shape, predictor_model):
     rng = np.random.default_rng(0)
