@@ -3,7 +3,7 @@
 A table here is a float array with NaN at its gaps, and level numbers in its category columns.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class Encoding(NamedTuple):
     ordered: Booleans
     """(discrete column): whether it has quantiles"""
     tame: Floats
-    """(numeric column, 2): `fit` takes a value outside this range for a gap"""
+    """(numeric column, 2): a value outside this range is wild"""
     levels: Levels
     scales: Scales
 
@@ -33,8 +33,11 @@ class Encoding(NamedTuple):
     def n_dimensions(self) -> int:
         return int(self.levels.dimension_starts[-1]) + len(self.numeric)
 
-    def encode(self, table: Floats, *, tame: bool = False) -> Batch:
-        """Encode rows, in their own order. An unknown level counts as a gap."""
+    def encode(self, table: Floats, *, wild: Literal["keep", "drop", "cap"] = "keep") -> Batch:
+        """Encode rows, in their own order. An unknown level counts as a gap.
+
+        A value outside the `tame` range is kept, dropped for a gap, or given to `Scales.capped`.
+        """
         rows = np.empty((len(table), self.n_dimensions))
         codes = np.empty((len(table), len(self.discrete)), dtype=np.intp)
         for column, (span, dimensions) in enumerate(self.levels.spans()):
@@ -47,8 +50,11 @@ class Encoding(NamedTuple):
             ]
             rows[:, dimensions] = np.where(known[:, None], embedded, np.nan)
         numbers = table[:, self.numeric].astype(float)
-        if tame:
-            numbers[(numbers < self.tame[:, 0]) | (numbers > self.tame[:, 1])] = np.nan
+        is_wild = (numbers < self.tame[:, 0]) | (numbers > self.tame[:, 1])
+        if wild != "keep" and is_wild.any():
+            np.copyto(
+                numbers, np.nan if wild == "drop" else self.scales.capped(numbers), where=is_wild
+            )
         rows[:, self.levels.dimension_starts[-1] :] = self.scales.forward(numbers)
         return Batch(rows, codes)
 
@@ -63,7 +69,7 @@ class Encoding(NamedTuple):
         rows = np.empty((n_rows, self.n_dimensions + (outcome is not None)))
         codes = np.empty((n_rows, len(self.discrete)), dtype=np.intp)
         for block in row_blocks(*rows.shape):
-            encoded = self.encode(table[order[block]], tame=True)
+            encoded = self.encode(table[order[block]], wild="drop")
             rows[block, : self.n_dimensions], codes[block] = encoded.rows, encoded.codes
         if outcome is not None:
             rows[:, -1] = outcome[order]

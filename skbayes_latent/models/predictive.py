@@ -124,7 +124,7 @@ class Predictive:
         return outputs
 
     def describe(self, table: Floats) -> "_Gaps":
-        batch, levels = self.encoding.encode(table), self.encoding.levels
+        batch, levels = self.encoding.encode(table, wild="cap"), self.encoding.levels
         weights, centres, deviations, _ = self._condition(batch, batch.n_gaps)
         probabilities = np.zeros((len(table), len(levels.values)))
         if (batch.codes < 0).any():
@@ -237,7 +237,7 @@ class _Draws:
     def __call__(self, table: Floats, number: int) -> Floats:
         encoding, levels = self.model.encoding, self.model.encoding.levels
         rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(number,)))
-        batch, first = encoding.encode(table), levels.dimension_starts[-1]
+        batch, first = encoding.encode(table, wild="cap"), levels.dimension_starts[-1]
         bounds = np.concatenate([np.zeros((first, 2)), encoding.scales.bounds])
         n_packs = len(self.model.packs.means)
         values, codes = lane_zeros(n_packs, batch.n_gaps), lane_zeros(n_packs, *batch.codes.shape)

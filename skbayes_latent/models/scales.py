@@ -50,6 +50,16 @@ class Scales(NamedTuple):
             standard = np.clip((values - self.origins) / self.units, -FARTHEST, FARTHEST)
         return _bend(standard, self.shifts, self.knots[:, 0], self.bends[:, 0])
 
+    def capped(self, values: Floats) -> Floats:
+        """Cap rows at the fitted range, in bent columns that have a limit: skewed ones and counts.
+
+        Far out in such a column lies a typo or a heavy tail, which no straight line reaches.
+        """
+        knots = self.knots[:, 0]
+        ends = self.origins + self.units * np.array([knots.min(axis=1), knots.max(axis=1)])
+        is_capped = self.bends[:, 0].any(axis=1) & np.isfinite(self.limits).any(axis=1)
+        return np.where(is_capped, np.clip(values, *ends), values)
+
     def log_slope(self, values: Floats) -> Floats:
         """Return the log derivative of `forward`, averaging the two sides of a knot."""
         standard = (values - self.origins) / self.units

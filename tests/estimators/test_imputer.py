@@ -14,6 +14,7 @@ from sklearn.model_selection import GridSearchCV
 from support import (
     COVARIANCE,
     MEAN,
+    SCALES,
     conditional,
     fit_imputer,
     hide,
@@ -90,6 +91,18 @@ def test_score_is_a_density_that_grid_search_can_tune():
 
     search = GridSearchCV(BayesianImputer(random_state=0), {"n_components": [1, 8]}, cv=2)
     assert search.fit(hide(curve(300))).best_params_ == {"n_components": 8}
+
+
+def test_a_typo_in_a_skewed_column_does_not_carry_its_row_away():
+    full = np.exp(normal_table(300) / SCALES - MEAN / SCALES)
+    imputer = BayesianImputer(random_state=0).fit(hide(full))
+    top = np.nanmax(hide(full)[:, 0])
+    rows = np.array([[value, np.nan, 1.0, 1.0] for value in (top, 1e6)])
+    for results in (imputer.transform(rows), imputer.imputation_interval(rows)[1]):
+        assert results[1, 0] == 1e6
+        assert results[1, 1] == pytest.approx(results[0, 1])
+    assert max(each[1, 1] for each in imputer.sample_imputations(rows)) < 10 * full[:, 1].max()
+    assert imputer.score(rows[1:]) < imputer.score(rows[:1]) - 100
 
 
 @pytest.mark.parametrize("analysis", ["linear", "interaction"])
