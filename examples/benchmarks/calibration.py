@@ -99,21 +99,26 @@ def with_product(X):
     return np.column_stack([X, X[:, 0] * X[:, 1]])
 
 
-# name: (design, intercept, the product's coefficient, family)
+def with_two_products(X):
+    return np.column_stack([with_product(X), X[:, 4] * X[:, 5]])
+
+
+# name: (design, intercept, the products' coefficients, family)
 ANALYSES = {
     "linear": (np.asarray, 1.0, [], sm.OLS),
     "interaction": (with_product, 1.0, [0.5], sm.OLS),
     "weak interaction": (with_product, 1.0, [0.2], sm.OLS),
+    "two interactions": (with_two_products, 1.0, [0.5, 0.5], sm.OLS),
     "logistic": (np.asarray, -0.5, [], sm.Logit),
 }
 POOLED = [("linear", 3), ("logistic", 3), ("interaction", 3)]
-POOLED += [("interaction", 10), ("weak interaction", 10)]
+POOLED += [("interaction", 10), ("weak interaction", 10), ("two interactions", 10)]
 
 
 def true_values(analysis, n_predictors):
     _, intercept, product, _ = ANALYSES[analysis]
     values = [intercept, *np.resize([1.0, -0.5, 0.5], n_predictors), *product]
-    names = ["intercept", *(f"x{j}" for j in range(n_predictors)), "x0 x1"]
+    names = ["intercept", *(f"x{j}" for j in range(n_predictors)), "x0 x1", "x4 x5"]
     return pd.Series(values, names[: len(values)])
 
 
