@@ -1,6 +1,6 @@
 """Speed and calibration of the allele estimators.
 
-    python alleles.py [populations] [labels] [size] [calibration] [stan]
+    python examples/benchmarks/alleles.py [populations] [labels] [size] [calibration] [stan]
 
 With no argument, all but `stan` run. That one needs CmdStan, found through `CMDSTAN`.
 """

@@ -17,7 +17,7 @@ from skbayes_latent.models.imputation_plan import (
 from skbayes_latent.models.lanes import WIDTH, lane_zeros
 from skbayes_latent.models.levels import Levels
 from skbayes_latent.models.mixture import Mixture, as_mixture, count_rows, draw_rows
-from skbayes_latent.models.products import pick_products
+from skbayes_latent.models.products import pick_products, starting_weights
 
 OUTLIER_ROWS = 0.05
 """What an outlier component counts beside its own rows. More would blur the draws of clean data."""
@@ -132,10 +132,7 @@ class MixtureSweep(_StagedSweep):
         self._set_outlier_components(mixture, means, precisions)
 
         self.products = pick_products(batch, gaussian, self.first_numeric, rng)
-        # Random column weights send walkers to different modes, whose average is the better for it.
-        weights = np.exp(1.5 * rng.normal(size=(size, WIDTH)))
-        if self.products:
-            self.products.emphasise(weights)
+        weights = starting_weights(size, self.products, rng)
 
         labels = np.empty((len(batch), WIDTH), dtype=np.intp)
         excess[0] = max(size, 1)
@@ -182,16 +179,15 @@ class MixtureSweep(_StagedSweep):
 
         constants, means, precisions, corrections = (field[:learned] for field in mixture)
         roots, offsets = lane_zeros(learned, size, size), lane_zeros(learned, size)
-        if self.products:
-            slopes = self.products.shear(moments[:learned], scale)
+        shears = [(each, each.shear(moments[:learned], scale)) for each in self.products]
         mixture_parameters.draw_components(
             moments, self.first_numeric, self.ridge, excess, scale, constants, roots, offsets, rng
         )
         if len(self.levels.values):
             mixture_parameters.draw_levels(tallies, self.levels, roots, offsets, corrections, rng)
         mixture_parameters.assemble(roots, offsets, constants, means, precisions)
-        if self.products:
-            self.products.unshear(slopes, means, precisions)
+        for products, slopes in reversed(shears):
+            products.unshear(slopes, means, precisions)
         outlier_weights = (moments[learned:, 0, 0] + OUTLIER_ROWS) / (len(batch) + 1)
         mixture.constants[learned:] = self.outlier_heights + np.log(outlier_weights)
         constants += np.log1p(-outlier_weights.sum(axis=0))

@@ -1,9 +1,9 @@
 """Interactions for the mixture: column r leans on the product of columns i and j.
 
 Left alone, a mixture follows a product only in a narrow table: among many columns its components
-spread along the others, and share one slope. So each walker picks one product that the rows show.
-It starts its components along i and j, and centres their slopes on the product's tangent planes:
-the prior of component k holds for
+spread along the others, and share one slope. So each walker picks products that the rows show. For
+each, it starts its components along i and j, and centres their slopes on the product's tangent
+planes: the prior of component k holds for
 
     x[r] - c (mean[k, j] x[i] + mean[k, i] x[j])
 
@@ -19,6 +19,8 @@ from skbayes_latent.models import one_gaussian
 from skbayes_latent.models.batches import Batch
 from skbayes_latent.models.lanes import WIDTH
 
+MOST_PRODUCTS = 2
+"""Two dozen components can spread along only so many columns."""
 LEAST_SCORE = 3.0
 SHARPNESS = 8
 """A product's chance is its z-score's excess over the least, to this power. One that stands out
@@ -61,30 +63,43 @@ def product_scores(batch: Batch, gaussian: Floats) -> Floats:
 
 def pick_products(
     batch: Batch, gaussian: Floats, first_numeric: int, rng: np.random.Generator
-) -> "Products | None":
-    """Pick a product for each walker, unless the rows show none."""
+) -> list["Products"]:
+    """Pick up to `MOST_PRODUCTS` for each walker. A later one shares no factor with an earlier."""
     if batch.rows.shape[1] > MOST_COLUMNS:
-        return None
+        return []
     excess = np.maximum(np.abs(product_scores(batch, gaussian)) - LEAST_SCORE, 0.0)
     excess[:first_numeric] = 0.0
-    if not excess.any():
-        return None
-    chances = (excess.ravel() / excess.max()) ** SHARPNESS
-    chosen = rng.choice(len(chances), WIDTH, p=chances / chances.sum())
-    r, *pair = np.unravel_index(chosen, excess.shape)
-    return Products(r, np.array(pair))
+    candidates = np.array(np.nonzero(excess))
+    chances = np.tile(excess[*candidates] ** SHARPNESS, (WIDTH, 1))
+    picks: list[Products] = []
+    while len(picks) < MOST_PRODUCTS and chances.any(axis=1).all():
+        chosen = candidates[:, [rng.choice(len(each), p=each / each.sum()) for each in chances]]
+        picks.append(Products(chosen[0], chosen[1:]))
+        for each, pair in zip(chances, chosen[1:].T, strict=True):
+            each[np.isin(candidates, pair).any(axis=0)] = 0.0
+    return picks
+
+
+def starting_weights(size: int, picks: list["Products"], rng: np.random.Generator) -> Floats:
+    """Return k-means weights shaped (column, walker), raised on each walker's factors.
+
+    Random weights send walkers to different modes, and their average is the better for it.
+    """
+    weights = np.exp(1.5 * rng.normal(size=(size, WIDTH)))
+    emphasis = EMPHASIS * weights.sum(axis=0)
+    for products in picks:
+        weights[products.pair, _WALKERS] += emphasis
+    return weights
 
 
 @dataclass(frozen=True)
 class Products:
+    """One product for each walker."""
+
     response: Integers
     """(walker): r"""
     pair: Integers
     """(2, walker): i and j"""
-
-    def emphasise(self, weights: Floats) -> None:
-        """Raise the weights, shaped (column, walker), of each walker's pair."""
-        weights[self.pair, _WALKERS] += EMPHASIS * weights.sum(axis=0)
 
     def shear(self, moments: Floats, scale: Floats) -> Floats:
         """Shear the components' `moments` in place, and return the slopes (component, 2, walker).

@@ -64,7 +64,10 @@ def test_the_shear_is_the_linear_map_that_it_reports():
     np.testing.assert_allclose(precisions, in_lanes([np.linalg.inv(np.cov(g.T)) for g in groups]))
 
 
-def test_an_interaction_among_many_predictors_is_covered_and_one_gaussian_misses_it():
-    covered = pooled_coverage("interaction", 25, n_predictors=10)["x0 x1"]
-    assert covered.mean() > 0.95 - 3 * np.sqrt(0.95 * 0.05 / len(covered))
-    assert pooled_coverage("interaction", 10, n_predictors=10, n_components=1)["x0 x1"].mean() < 0.4
+def test_interactions_among_many_predictors_are_covered_and_one_gaussian_misses_them():
+    mixture, gaussian = (
+        pooled_coverage("two interactions", n, n_predictors=10, n_components=k)[["x0 x1", "x4 x5"]]
+        for n, k in [(20, "auto"), (10, 1)]
+    )
+    assert mixture.mean(axis=None) > 0.95 - 3 * np.sqrt(0.95 * 0.05 / mixture.size)
+    assert gaussian.mean(axis=None) < 0.4
