@@ -2,7 +2,8 @@
 
     python examples/benchmarks/against_stan.py [case ...]
 
-Needs CmdStan, which `conda install -c conda-forge cmdstan` provides.
+Needs CmdStan, which `conda install -c conda-forge cmdstan` provides. On the last case, 10000x30,
+it needs more than twenty minutes; our result is printed first.
 """
 
 import logging
@@ -78,10 +79,11 @@ def run_ours(X, y, options, repeats):
 
 def compare(model, name):
     (X, y), options, *stan_size = CASES[name]
+    ours = run_ours(X, y, options, 5 if len(X) <= 1000 else 1)
+    print(f"\n{name}: ours took {ours[0]:.3f} s for ESS {ours[2].min():.0f}", flush=True)
     stan_seconds, stan_draws = run_stan(model, X, y, options, *stan_size)
     stan_ess = array_stats.ess(np.moveaxis(stan_draws, -1, 0))
-    runs = {"CmdStan": (stan_seconds, stan_draws, stan_ess)}
-    runs["ours"] = run_ours(X, y, options, 5 if len(X) <= 1000 else 1)
+    runs = {"CmdStan": (stan_seconds, stan_draws, stan_ess), "ours": ours}
     if len(X) == 30:
         runs["stock emcee"] = run_ours(X, y, {**options, "moves": emcee.moves.DEMove()}, 1)
 
@@ -96,7 +98,7 @@ def compare(model, name):
             "largest z": np.abs(gap / deviations / np.sqrt(1 / ess + 1 / stan_ess)).max(),
             "sd ratio": np.mean(draws.std(axis=(0, 1)) / deviations),
         }
-    print(f"\n{name}\n{pd.DataFrame(table).T.round(3).to_string()}", flush=True)
+    print(pd.DataFrame(table).T.round(3).to_string(), flush=True)
 
 
 if __name__ == "__main__":

@@ -96,7 +96,7 @@ def draw(results):
         place = {"xytext": (0, 8), "textcoords": "offset points", "ha": "center"}
         ax.annotate(name, (row["seconds"], row["all"]), color=colour, **place)
     ax.set(xscale="log", xlabel="Seconds for eleven real tables, one core", ylabel="Error (NRMSE)")
-    ax.margins(0.12)
+    ax.margins(x=0.18, y=0.12)
     ax.xaxis.set_major_formatter("{x:g}")
     ax.spines[["top", "right"]].set_visible(False)
     Path("figures").mkdir(exist_ok=True)
