@@ -119,5 +119,9 @@ class OutcomePredictive:
         )
         identity = join_scales([column_scale(np.array([-1.0, 0.0, 1.0]), np.ones(3), bend=False)])
         scales = Scales(*map(np.concatenate, zip(encoding.scales, identity, strict=True)))
-        extended = encoding._replace(numeric=np.append(encoding.numeric, n_columns), scales=scales)
+        extended = encoding._replace(
+            numeric=np.append(encoding.numeric, n_columns),
+            tame=np.vstack([encoding.tame, [-np.inf, np.inf]]),
+            scales=scales,
+        )
         return Predictive(extended, packs, self.n_jobs)
