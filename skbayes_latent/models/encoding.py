@@ -50,11 +50,10 @@ class Encoding(NamedTuple):
             ]
             rows[:, dimensions] = np.where(known[:, None], embedded, np.nan)
         numbers = table[:, self.numeric].astype(float)
-        is_wild = (numbers < self.tame[:, 0]) | (numbers > self.tame[:, 1])
-        if wild != "keep" and is_wild.any():
-            np.copyto(
-                numbers, np.nan if wild == "drop" else self.scales.capped(numbers), where=is_wild
-            )
+        if wild != "keep":
+            is_wild = (numbers < self.tame[:, 0]) | (numbers > self.tame[:, 1])
+            if is_wild.any():
+                numbers[is_wild] = self.scales.capped(numbers)[is_wild] if wild == "cap" else np.nan
         rows[:, self.levels.dimension_starts[-1] :] = self.scales.forward(numbers)
         return Batch(rows, codes)
 
