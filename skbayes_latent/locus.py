@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from skbayes_latent._typing import Floats
-from skbayes_latent.models.allele_em import is_identifiable
+from skbayes_latent.models.alleles.em import is_identifiable
 
 MAX_ALLELES = 20
 

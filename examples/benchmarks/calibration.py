@@ -16,10 +16,10 @@ from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from skbayes_latent import BayesianImputer, BayesianMissingRegressor, pool
-from skbayes_latent.models.batches import Batch
-from skbayes_latent.models.driver import Plan, sample
-from skbayes_latent.models.outcome import Options
-from skbayes_latent.models.regression import RegressionSweep
+from skbayes_latent.models.gaussian.batches import Batch
+from skbayes_latent.models.regression.outcome import Options
+from skbayes_latent.models.regression.regression import RegressionSweep
+from skbayes_latent.models.sampling.driver import Plan, sample
 
 COEF, INTERCEPT = np.array([1.0, -0.05, 20.0, 0.0]), 3.0
 UNITS = np.array([1.0, 10.0, 0.05, 2.0])

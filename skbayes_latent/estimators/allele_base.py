@@ -12,14 +12,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skbayes_latent._typing import Floats
 from skbayes_latent.estimators.base import LatentEstimator, check_choice, tail_probabilities
-from skbayes_latent.inputs.allele_tables import People, Rows, read, read_pooled
+from skbayes_latent.inputs.alleles.tables import People, Rows, read, read_pooled
 from skbayes_latent.locus import Locus, as_locus
-from skbayes_latent.models.allele_inference import (
+from skbayes_latent.models.alleles.inference import (
     ChiSquareResult,
     hardy_weinberg_test,
     homogeneity_test,
 )
-from skbayes_latent.models.allele_likelihood import genotype_freq
+from skbayes_latent.models.alleles.likelihood import genotype_freq
 
 NEARLY_ABSENT = 1e-100
 """Stands in for a frequency of zero, so that a phenotype unseen at fit still has genotypes."""

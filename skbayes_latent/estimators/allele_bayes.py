@@ -11,13 +11,13 @@ from skbayes_latent._typing import Floats
 from skbayes_latent.estimators.allele_base import AlleleEstimator
 from skbayes_latent.estimators.base import accept, atomic, check_sampling, seed_from
 from skbayes_latent.estimators.reports import arviz_data, summary_table
-from skbayes_latent.inputs.allele_numbers import MAX_COUNT
+from skbayes_latent.inputs.alleles.numbers import MAX_COUNT
 from skbayes_latent.locus import Locus, as_locus
-from skbayes_latent.models.allele_likelihood import blocks, phenotype_freq
-from skbayes_latent.models.allele_moves import AlleleDensity, AlleleSweep
-from skbayes_latent.models.allele_posterior import MIN_PRIOR
-from skbayes_latent.models.allele_quadrature import posterior_means, posterior_summaries
-from skbayes_latent.models.driver import Result, sample, stock_plan
+from skbayes_latent.models.alleles.likelihood import blocks, phenotype_freq
+from skbayes_latent.models.alleles.moves import AlleleDensity, AlleleSweep
+from skbayes_latent.models.alleles.posterior import MIN_PRIOR
+from skbayes_latent.models.alleles.quadrature import posterior_means, posterior_summaries
+from skbayes_latent.models.sampling.driver import Result, sample, stock_plan
 
 
 class AlleleBayes(AlleleEstimator):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skbayes_latent.inputs.allele_tables import People, read, read_groups
+from skbayes_latent.inputs.alleles.tables import People, read, read_groups
 from skbayes_latent.locus import Locus, as_locus
 
 

@@ -13,9 +13,9 @@ from skbayes_latent._typing import Floats
 from skbayes_latent.estimators.allele_base import AlleleEstimator
 from skbayes_latent.estimators.base import atomic, check_choice, seed_from, tail_probabilities
 from skbayes_latent.locus import Locus
-from skbayes_latent.models.allele_em import MAX_STEPS, TOLERANCE, estimate, trace
-from skbayes_latent.models.allele_inference import on_boundary, profile_intervals, standard_errors
-from skbayes_latent.models.allele_likelihood import log_likelihood
+from skbayes_latent.models.alleles.em import MAX_STEPS, TOLERANCE, estimate, trace
+from skbayes_latent.models.alleles.inference import on_boundary, profile_intervals, standard_errors
+from skbayes_latent.models.alleles.likelihood import log_likelihood
 
 
 class AlleleEM(AlleleEstimator):

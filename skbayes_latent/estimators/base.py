@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 
 from skbayes_latent._typing import Draws
-from skbayes_latent.models.driver import Result
+from skbayes_latent.models.sampling.driver import Result
 
 FORMAT_VERSION = 1
 """Raise it, and migrate in `__setstate__`, when fitted attributes change."""

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from skbayes_latent._typing import Booleans, Integers
 from skbayes_latent.estimators.base import LatentEstimator, tail_probabilities
 from skbayes_latent.inputs.tables import Table, as_cells
-from skbayes_latent.models.predictive import Predictive
+from skbayes_latent.models.predictive.predictive import Predictive
 
 
 class TableCompleter(OneToOneFeatureMixin, TransformerMixin, LatentEstimator):

@@ -6,7 +6,7 @@ import numpy as np
 
 from skbayes_latent._typing import Draws, Floats
 from skbayes_latent.inputs.tables import Table
-from skbayes_latent.models.encoding import Encoding
+from skbayes_latent.models.columns.encoding import Encoding
 
 
 class Design(NamedTuple):

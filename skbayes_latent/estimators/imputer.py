@@ -13,12 +13,12 @@ from skbayes_latent._typing import Draws, Floats
 from skbayes_latent.estimators.base import atomic, check_choice, check_sampling, seed_from
 from skbayes_latent.estimators.completion import TableCompleter, interval_tables, sample_tables
 from skbayes_latent.inputs.tables import Table
-from skbayes_latent.models.encoding import Encoding, imputation_encoding
-from skbayes_latent.models.imputation import fit_imputation, jitter_ties
-from skbayes_latent.models.imputation_plan import auto_components
-from skbayes_latent.models.lanes import pack, unpack
-from skbayes_latent.models.mixture import Mixture
-from skbayes_latent.models.predictive import Predictive
+from skbayes_latent.models.columns.encoding import Encoding, imputation_encoding
+from skbayes_latent.models.predictive.predictive import Predictive
+from skbayes_latent.models.simd.lanes import pack, unpack
+from skbayes_latent.models.table.imputation import fit_imputation, jitter_ties
+from skbayes_latent.models.table.imputation_plan import auto_components
+from skbayes_latent.models.table.mixture import Mixture
 
 MAX_COMPONENTS = 256
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from skbayes_latent._typing import Floats
 from skbayes_latent.inputs.tables import MAX_COLUMNS, Table
-from skbayes_latent.models.batches import Batch
-from skbayes_latent.models.derived import find_product
-from skbayes_latent.models.encoding import Encoding
-from skbayes_latent.models.outcome import Options
+from skbayes_latent.models.columns.encoding import Encoding
+from skbayes_latent.models.gaussian.batches import Batch
+from skbayes_latent.models.regression.derived import find_product
+from skbayes_latent.models.regression.outcome import Options
 
 _CALLER = 4
 """The stack level of whoever called `fit`."""

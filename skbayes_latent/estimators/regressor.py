@@ -28,14 +28,14 @@ from skbayes_latent.estimators.regression_checks import (
 from skbayes_latent.estimators.reports import arviz_data, summary_table
 from skbayes_latent.inputs.outcomes import read_outcome
 from skbayes_latent.inputs.tables import Table
-from skbayes_latent.models.batches import Batch
-from skbayes_latent.models.driver import Result, sample, stock_plan
-from skbayes_latent.models.encoding import Encoding, regression_encoding
-from skbayes_latent.models.outcome import Options
-from skbayes_latent.models.predictive import Predictive
-from skbayes_latent.models.regression import RegressionSweep, regression_plan
-from skbayes_latent.models.regression_density import RegressionDensity
-from skbayes_latent.models.regression_predictive import Kept, OutcomePredictive, keep
+from skbayes_latent.models.columns.encoding import Encoding, regression_encoding
+from skbayes_latent.models.gaussian.batches import Batch
+from skbayes_latent.models.predictive.predictive import Predictive
+from skbayes_latent.models.regression.outcome import Options
+from skbayes_latent.models.regression.regression import RegressionSweep, regression_plan
+from skbayes_latent.models.regression.regression_density import RegressionDensity
+from skbayes_latent.models.regression.regression_predictive import Kept, OutcomePredictive, keep
+from skbayes_latent.models.sampling.driver import Result, sample, stock_plan
 
 
 class BayesianMissingRegressor(RegressorMixin, TableCompleter):

@@ -8,7 +8,7 @@ import pandas as pd
 
 from skbayes_latent._typing import Draws, Floats
 from skbayes_latent.estimators.base import tail_probabilities
-from skbayes_latent.models.diagnostics import diagnose
+from skbayes_latent.models.sampling.diagnostics import diagnose
 
 
 def summary_table(draws: Floats, index: Any, level: float, *, coupled: bool) -> pd.DataFrame:

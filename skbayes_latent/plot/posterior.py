@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
-from skbayes_latent.models.diagnostics import diagnose
+from skbayes_latent.models.sampling.diagnostics import diagnose
 from skbayes_latent.plot._axes import axes_or_new, label_rows
 
 MAX_WALKERS = 8

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from skbayes_latent import ABOAlleleBayes, ABOAlleleEM, AlleleBayes, AlleleEM, Locus
-from skbayes_latent.inputs import allele_tables
+from skbayes_latent.inputs.alleles import tables as allele_tables
 
 SHORT = {"n_walkers": 100, "n_draws": 20, "random_state": 0}
 ESTIMATORS = [

@@ -11,7 +11,7 @@ from sklearn.utils import estimator_checks
 from support import fit_imputer, fit_regressor, hide, mixed_frame, normal_table
 
 from skbayes_latent import BayesianImputer, BayesianMissingRegressor
-from skbayes_latent.models import driver
+from skbayes_latent.models.sampling import driver
 
 both = pytest.mark.parametrize("fit", [fit_imputer, fit_regressor])
 

@@ -1,0 +1,1 @@
+"""Blood-group tables and labels, as counts."""

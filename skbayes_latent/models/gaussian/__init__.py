@@ -1,0 +1,1 @@
+"""The Gaussian core: conditioning a row, and conjugate updates."""

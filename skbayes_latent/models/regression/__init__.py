@@ -1,0 +1,1 @@
+"""Designs, outcomes and their moves."""

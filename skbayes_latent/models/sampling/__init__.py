@@ -1,0 +1,1 @@
+"""The emcee driver, its diagnostics and a walker's layout."""

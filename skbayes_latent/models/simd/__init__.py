@@ -1,0 +1,1 @@
+"""numba, and a number type that holds eight walkers."""

@@ -1,0 +1,35 @@
+"""The three ways in which a function is handed to numba."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_MODELS = Path(__file__).parents[1]
+_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(_MODELS.rglob("*.py")))))
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls, with a disk cache if numba finds a writable folder."""
+    # numba notices a change to the kernel's own file, but not to the helpers compiled into it.
+    function.__qualname__ += f"_{_SOURCES:08x}"
+    try:
+        return numba.njit(function, cache=True, nogil=True, **_OPTIONS)
+    except RuntimeError:  # numba's answer to a read-only install with no home folder
+        return numba.njit(function, nogil=True, **_OPTIONS)
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call."""
+    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+
+
+def inner(function: Callable[..., Any]) -> Any:
+    """Compile a helper for the innermost loops, inlined.
+
+    It counts no references, so it must neither allocate nor return an array.
+    """
+    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, _nrt=False, **_OPTIONS)

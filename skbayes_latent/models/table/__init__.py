@@ -1,0 +1,1 @@
+"""The table model: the joint distribution of the columns, and its moves."""
