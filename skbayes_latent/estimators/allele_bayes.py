@@ -17,7 +17,8 @@ from skbayes_latent.models.alleles.likelihood import blocks, phenotype_freq
 from skbayes_latent.models.alleles.moves import AlleleDensity, AlleleSweep
 from skbayes_latent.models.alleles.posterior import MIN_PRIOR
 from skbayes_latent.models.alleles.quadrature import posterior_means, posterior_summaries
-from skbayes_latent.models.sampling.driver import Result, sample, stock_plan
+from skbayes_latent.models.sampling.diagnostics import judge
+from skbayes_latent.models.sampling.driver import Plan, sample, stock_plan
 
 
 class AlleleBayes(AlleleEstimator):
@@ -55,6 +56,10 @@ class AlleleBayes(AlleleEstimator):
     counts_ : ndarray of shape (n_phenotypes,)
         The pooled counts. The posterior rounds them to whole people.
     sample_size_ : float
+    converged_ : bool
+        Whether the effective sample sizes and R-hats met their targets. If not, `fit` warns.
+    n_iter_ : int
+        The steps that each walker took, warm-up included.
 
     Examples
     --------
@@ -101,7 +106,10 @@ class AlleleBayes(AlleleEstimator):
         """
         check_sampling(self.n_walkers, self.n_draws)
         self._pool(X, sample_size, sample_weight)
-        draws = np.ascontiguousarray(accept(self._sample())["allele_freq"])
+        seed = seed_from(self.random_state)
+        result = sample(*self._planned(), seed=seed, moves=self.moves, verbose=self.verbose)
+        self.converged_, self.n_iter_ = result.converged, result.n_steps
+        draws = np.ascontiguousarray(accept(result)["allele_freq"])
         forms, freq = self._forms(), draws.reshape(-1, draws.shape[2]).T.copy()
         shown = [
             phenotype_freq(forms, freq[:, b]).T for b in blocks(freq.shape[1], forms[:, 0].size)
@@ -142,17 +150,21 @@ class AlleleBayes(AlleleEstimator):
         }
         return arviz_data(self.posterior_, labels)
 
-    def _sample(self) -> Result:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "posterior_" in state and "n_iter_" not in state:  # Format 1 stores only the draws.
+            model, plan = self._planned()
+            verdict = judge(self.posterior_, model.monitored, coupled=self.moves is not None)
+            self.converged_ = verdict.converged
+            self.n_iter_ = plan.n_warmup + plan.thin * verdict.n_draws
+
+    def _planned(self) -> tuple[AlleleSweep | AlleleDensity, Plan]:
         data = self._forms(), np.rint(self._head_counts()), self._prior()
-        model: AlleleSweep | AlleleDensity
         if self.moves is None:
-            model = AlleleSweep(*data)
-            plan = model.plan(self.n_walkers, self.n_draws)
-        else:
-            model = AlleleDensity(*data)
-            plan = stock_plan(len(self.alleles_) - 1, self.n_walkers, self.n_draws)
-        seed = seed_from(self.random_state)
-        return sample(model, plan, seed=seed, moves=self.moves, verbose=self.verbose)
+            sweep = AlleleSweep(*data)
+            return sweep, sweep.plan(self.n_walkers, self.n_draws)
+        plan = stock_plan(len(self.alleles_) - 1, self.n_walkers, self.n_draws)
+        return AlleleDensity(*data), plan
 
     def _prior(self) -> Floats:
         n_alleles = len(as_locus(self.locus).alleles)

@@ -1,5 +1,6 @@
 """Posterior draws as a summary table, or as ArviZ data."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,10 +32,15 @@ def arviz_data(posterior: Draws, labels: dict[str, tuple[str, Sequence[str]]]) -
 
     `labels` gives each vector's dimension name and its coordinates.
     """
-    import arviz
-
     dims = {name: [dimension] for name, (dimension, _) in labels.items()}
     coords = {dimension: list(values) for dimension, values in labels.values()}
-    if arviz.__version__.startswith("0."):
-        return arviz.from_dict(posterior=posterior, dims=dims, coords=coords)
-    return arviz.from_dict({"posterior": posterior}, dims=dims, coords=coords)
+    with warnings.catch_warnings():
+        # ArviZ 0.x announces 1.0 on import, and both are served here.
+        warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
+        # It takes more chains than draws for swapped axes, but many short walkers are meant.
+        warnings.filterwarnings("ignore", "More chains|Found chain dimension", UserWarning)
+        import arviz
+
+        if arviz.__version__.startswith("0."):
+            return arviz.from_dict(posterior=posterior, dims=dims, coords=coords)
+        return arviz.from_dict({"posterior": posterior}, dims=dims, coords=coords)

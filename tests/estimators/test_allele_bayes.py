@@ -1,5 +1,3 @@
-import warnings
-
 import emcee
 import numpy as np
 import pytest
@@ -138,12 +136,22 @@ def test_too_few_draws_warn():
     with pytest.warns(ConvergenceWarning, match="n_draws="):
         model = ABOAlleleBayes(n_walkers=2, n_draws=10, random_state=0).fit(WORKED)
     assert model.posterior_["phenotype_freq"].shape == (2, 10, 4)
+    assert not model.converged_
 
 
-def test_to_arviz():
-    model = ABOAlleleBayes(n_walkers=8, n_draws=100, random_state=0).fit(WORKED)
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        posterior = model.to_arviz().posterior
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("options", [{}, {"n_walkers": 2, "n_draws": 10}])
+def test_a_pickle_without_diagnostics_gets_them_from_its_draws(options):
+    model, twin = ABOAlleleBayes(**options, random_state=0).fit(WORKED), ABOAlleleBayes()
+    state = model.__getstate__()
+    del state["converged_"], state["n_iter_"]
+    twin.__setstate__(state)
+    assert twin.converged_ == model.converged_ == (not options)
+    assert twin.n_iter_ == model.n_iter_ > model.posterior_["allele_freq"].shape[1]
+
+
+def test_a_default_fit_reaches_arviz_with_no_warning(worked):
+    model, posterior = worked, worked.to_arviz().posterior
     assert float(posterior["allele_freq"].sel(allele="B").mean()) == pytest.approx(
         model.allele_freq_[1]
     )

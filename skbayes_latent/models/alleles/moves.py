@@ -18,6 +18,8 @@ N_WALKERS = 1000
 """A step's cost is mostly overhead until there are hundreds of walkers."""
 N_DRAWS = 60
 MAX_THIN = 8
+START_SPREAD = 3.0
+"""Stock moves start this many times wider than the posterior. From further, some never arrive."""
 
 
 class AlleleModel(Model):
@@ -32,16 +34,13 @@ class AlleleModel(Model):
     def log_density(self, log_freq: Floats) -> Floats:
         return log_posterior(self.forms, self.counts, self.prior, log_freq)
 
-    def scatter(self, n_walkers: int, rng: np.random.Generator) -> Floats:
-        """Return points around the mode, shaped (coordinate, walker)."""
-        return self.centre + self.root @ rng.standard_normal((len(self.root), n_walkers))
-
 
 class AlleleDensity(AlleleModel, Density):
     """A walker is a log-ratio point; the genotypes are summed out."""
 
     def start(self, n_walkers: int, rng: np.random.Generator) -> Floats:
-        return self.scatter(n_walkers, rng).T
+        offsets = START_SPREAD * rng.standard_normal((len(self.root), n_walkers))
+        return (self.centre + self.root @ offsets).T
 
     def log_prob(self, positions: Floats) -> Floats:
         return self.log_density(to_log_freq(positions.T))
@@ -80,7 +79,8 @@ class AlleleSweep(AlleleModel, Sweep):
         )
 
     def start(self, n_walkers: int, rng: np.random.Generator) -> Floats:
-        freq = np.exp(to_log_freq(self.scatter(n_walkers, rng))) + TINY
+        """Spread the walkers over all frequencies: R-hat shows only what they have to forget."""
+        freq = rng.dirichlet(np.ones(len(self.prior)), n_walkers).T + TINY
         return np.vstack([freq, self.draw_genotypes(freq, rng)]).T
 
     def update(self, positions: Floats, rng: np.random.Generator) -> None:

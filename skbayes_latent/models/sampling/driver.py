@@ -12,10 +12,8 @@ from joblib import Parallel, delayed, effective_n_jobs
 from tqdm import tqdm
 
 from skbayes_latent._typing import Draws, Floats
-from skbayes_latent.models.sampling.diagnostics import diagnose
+from skbayes_latent.models.sampling.diagnostics import judge
 
-TARGET_ESS = 400
-MAX_R_HAT = 1.05
 UNSETTLED_R_HAT = 1.15
 """Past this the walkers were still on their way, so their draws count as more warm-up."""
 MAX_STOCK_DIMENSION = 40
@@ -90,6 +88,12 @@ class Result:
     draws: Draws
     shortfall: str | None
     """Why the draws do not suffice and what to do about it; None if they do."""
+    n_steps: int
+    """Taken by each walker, with warm-up, thinning and any draws that were dropped."""
+
+    @property
+    def converged(self) -> bool:
+        return self.shortfall is None
 
 
 def stock_plan(n_dimensions: int, n_walkers: int | None, n_draws: int | None) -> Plan:
@@ -131,7 +135,7 @@ def sample(
     ensembles = [_Ensemble(model, moves, plan, *each) for each in zip(sizes, seeds, strict=True)]
 
     draws: Draws = {}
-    kept, wanted = 0, plan.n_draws
+    kept, wanted, n_steps = 0, plan.n_draws, 0
     with tqdm(total=0, disable=not verbose, unit="step", desc="Sampling") as bar:
         while True:
             more = wanted - kept
@@ -140,14 +144,13 @@ def sample(
             ensembles, batch = _advance_all(ensembles, more, steps, n_jobs, bar)
             draws = _join([draws, batch], axis=1) if kept else batch
             kept = wanted
-            ess, r_hat = _worst(draws, model.monitored, coupled=isinstance(model, Density))
-            if ess >= TARGET_ESS and not r_hat > MAX_R_HAT:
-                return Result(draws, None)
-            if kept >= plan.max_draws:
-                return Result(draws, _advice(ess, r_hat, kept))
-            growth = float(np.clip(1.2 * TARGET_ESS / ess, 1.3, 2.0))
+            n_steps += steps
+            verdict = judge(draws, model.monitored, coupled=isinstance(model, Density))
+            if verdict.converged or verdict.ess == 0 or kept >= plan.max_draws:
+                return Result(draws, verdict.advice(), n_steps)
+            growth = float(np.clip(1.2 * verdict.wanted_ess / verdict.ess, 1.3, 2.0))
             wanted = min(math.ceil(kept * growth), plan.max_draws)
-            if r_hat > UNSETTLED_R_HAT:
+            if verdict.r_hat > UNSETTLED_R_HAT:
                 kept = 0
 
 
@@ -185,12 +188,18 @@ class _Ensemble:
     def advance(self, n_draws: int, n_steps: int, bar: Any = None) -> tuple["_Ensemble", Draws]:
         """Take `n_steps`, and keep `n_draws` from the end of them."""
         model, state = self.model, self.state or self._start()
+        shape = state.coords.shape
+        # Unless its backend holds a random state, emcee copies NumPy's global one, and fails if
+        # that is not a Mersenne Twister.
+        backend = emcee.backends.Backend()
+        backend.reset(*shape)
+        backend.random_state = state.random_state
         if isinstance(model, Sweep):
             model.warmup_left = n_steps - n_draws * self.plan.thin
-            sampler = emcee.EnsembleSampler(*state.coords.shape, None, moves=model)
+            sampler = emcee.EnsembleSampler(*shape, None, moves=model, backend=backend)
         else:
             sampler = emcee.EnsembleSampler(
-                *state.coords.shape, model.log_prob, moves=self.moves, vectorize=True
+                *shape, model.log_prob, moves=self.moves, vectorize=True, backend=backend
             )
         state.coords = np.require(state.coords, requirements="W").view(_Uncopied)
         steps = sampler.sample(
@@ -225,29 +234,6 @@ def _join(parts: list[Draws], axis: int) -> Draws:
         name: np.concatenate([part[name] for part in parts if name in part], axis)
         for name in parts[0]
     }
-
-
-def _worst(draws: Draws, names: tuple[str, ...], *, coupled: bool) -> tuple[float, float]:
-    """Return the smallest ESS and the largest R-hat among the named draws."""
-    if not names:
-        return math.inf, 1.0
-    flat = np.concatenate([draws[n].reshape(*draws[n].shape[:2], -1) for n in names], axis=2)
-    ess, r_hat = diagnose(flat, coupled=coupled, ranked=False)
-    close = ess < 2 * TARGET_ESS  # Ranking is slow, so only these get it.
-    if close.any() and not coupled:
-        ess[close], r_hat[close] = diagnose(flat[..., close], coupled=False)
-    return float(ess.min()), float(np.fmax.reduce(r_hat))
-
-
-def _advice(ess: float, r_hat: float, n_draws: int) -> str:
-    found = f"the smallest effective sample size is {ess:.0f} (wanted: {TARGET_ESS})"
-    if r_hat > MAX_R_HAT:
-        found += f" and the largest R-hat is {r_hat:.2f} (wanted: {MAX_R_HAT})"
-    enough = math.ceil(n_draws * max(2.0, 1.5 * TARGET_ESS / ess))
-    return (
-        f"After {n_draws} draws per walker {found}, so estimates and intervals are noisy. "
-        f"Refit with n_draws={enough} or more; summary() shows which parameters are slow."
-    )
 
 
 def _refuse_biased(moves: Any) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from allele_support import abo_phenotypes
+from allele_support import WORKED, ExactPosterior, abo_phenotypes
 from scipy import stats
 
 from skbayes_latent import Locus
@@ -39,6 +39,12 @@ def test_the_move_is_calibrated(move):
 
 def test_an_overconfident_move_is_caught():
     assert calibration_pvalue(Overconfident) < 1e-6
+
+
+def test_walkers_start_far_wider_than_the_posterior():
+    move = AlleleSweep(Locus.preset("ABO").indicator(), np.array(WORKED, float), np.ones(3))
+    starts = move.record(move.start(200, np.random.default_rng(0)))["allele_freq"]
+    assert (starts.std(axis=0) > 5 * ExactPosterior(WORKED).sd).all()
 
 
 def test_genotypes_add_up_to_the_phenotypes():

@@ -2,17 +2,12 @@ import emcee
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.exceptions import ConvergenceWarning
 from support import COVARIANCE, MEAN
 
-from skbayes_latent.models.sampling.diagnostics import diagnose
-from skbayes_latent.models.sampling.driver import (
-    TARGET_ESS,
-    Density,
-    Plan,
-    Sweep,
-    sample,
-    stock_plan,
-)
+from skbayes_latent import BayesianMissingRegressor
+from skbayes_latent.models.sampling.diagnostics import TARGET_ESS, diagnose
+from skbayes_latent.models.sampling.driver import Density, Plan, Sweep, sample, stock_plan
 
 ROOT = np.linalg.cholesky(COVARIANCE)
 
@@ -69,6 +64,68 @@ def test_draws_from_before_the_walkers_settle_are_dropped():
 
 def test_a_short_run_says_what_to_do():
     assert "Refit with n_draws=" in sample(Autoregression(0.9), Plan(8, 0, 50), seed=0).shortfall
+
+
+@pytest.mark.parametrize("offset", [0, 1e3])
+def test_the_result_counts_every_step(offset):
+    steps = []
+
+    class Counted(Autoregression):
+        def update(self, positions, rng):
+            steps.append(len(positions))
+            super().update(positions, rng)
+
+    result = sample(Counted(0.9, offset), Plan(8, 7, 50, max_draws=5000, thin=2), seed=0)
+    assert result.converged
+    assert result.n_steps == len(steps) > 107
+    short = sample(Autoregression(0.9), Plan(8, 7, 50, thin=2), seed=0)
+    assert (short.converged, short.n_steps) == (False, 107)
+
+
+@pytest.mark.parametrize("coupled", [False, True])
+@pytest.mark.parametrize("jitter", [0, 1e-3])
+def test_walkers_that_never_meet_are_worth_a_draw_each(coupled, jitter):
+    rng = np.random.default_rng(0)
+    draws = rng.normal(size=(32, 1, 2)) + jitter * rng.normal(size=(32, 500, 2))
+    assert diagnose(draws, coupled=coupled)[0].max() < 2 * 32
+
+
+def test_many_coupled_walkers_do_not_excuse_a_short_chain():
+    result = sample(Normal(), Plan(400, 0, 100), seed=0, moves=emcee.moves.DEMove())
+    assert diagnose(result.draws["x"], coupled=True)[0].min() > TARGET_ESS
+    assert not result.converged
+
+
+def test_a_regressor_whose_move_goes_nowhere_warns():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(50, 2))
+    model = BayesianMissingRegressor(moves=emcee.moves.GaussianMove(1e-6), random_state=0)
+    with pytest.warns(ConvergenceWarning, match="moves=None"):
+        model.set_params(n_draws=500).fit(X, X @ [3, 2] + rng.normal(size=50))
+    assert model.summary()["ess"].max() < 100
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_draws_that_are_not_finite_stop_the_run(value):
+    class Broken(Autoregression):
+        def record(self, positions):
+            return {"x": np.where(positions > MEAN, value, positions)}
+
+    result = sample(Broken(0.0), Plan(40, 0, 50, max_draws=5000), seed=0)
+    assert (result.converged, result.n_steps) == (False, 50)
+    assert "NaN or infinity" in result.shortfall
+
+
+@pytest.mark.parametrize("moves", [None, emcee.moves.StretchMove()])
+def test_another_global_bit_generator_changes_nothing(moves):
+    model, plan = Autoregression(0.5) if moves is None else Normal(), Plan(16, 5, 10, max_draws=20)
+    expected, original = sample(model, plan, seed=0, moves=moves), np.random.get_bit_generator()
+    np.random.set_bit_generator(np.random.PCG64(0))
+    try:
+        result = sample(model, plan, seed=0, moves=moves)
+    finally:
+        np.random.set_bit_generator(original)
+    assert_array_equal(result.draws["x"], expected.draws["x"])
 
 
 def test_stock_moves_sample_the_density():
