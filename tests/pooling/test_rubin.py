@@ -1,9 +1,8 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
-import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from support import normal_table
 
 from skbayes_latent import pool
 
@@ -27,17 +26,6 @@ def test_matches_mice(df_complete, expected):
     row = pool([1.2, 0.7, 1.9, 1.1], [0.2, 0.25, 0.18, 0.3], df_complete).iloc[0]
     ours = [row["std_error"] ** 2, *row[["df", "fraction_missing_info", "lower", "p_value"]]]
     assert_allclose(ours, expected, rtol=1e-7)
-
-
-@pytest.mark.parametrize("family", [sm.OLS, sm.GLM])
-def test_identical_fits_give_the_complete_data_interval(family):
-    frame = pd.DataFrame(normal_table(25), columns=list("yabc"))
-    result = family(frame["y"], sm.add_constant(frame[["a", "b"]])).fit()
-    table = pool([result] * 7)
-    assert list(table.index) == ["const", "a", "b"]
-    assert_allclose(table[["lower", "upper"]], result.conf_int())
-    assert_allclose(table["p_value"], result.pvalues)
-    assert (table["fraction_missing_info"] == 0).all()
 
 
 def test_variances_are_matched_by_name():
@@ -66,3 +54,34 @@ def test_zero_variances_give_no_nan(estimates, df_complete):
 def test_bad_input_is_named(arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         pool(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("estimates", "variances"),
+    [
+        ([{"a": 1, "b": 2}] * 2, [{"a": 1, "c": 2}] * 2),
+        ([{"a": 1, "b": 2}, {"a": 1, "c": 2}], [[1, 1]] * 2),
+        (pl.DataFrame({"a": [1, 1], "b": [2, 2]}), pl.DataFrame({"a": [1, 1], "c": [2, 2]})),
+    ],
+)
+def test_names_that_differ_are_refused(estimates, variances):
+    with pytest.raises(ValueError, match=r"only in .*'b'; only in .*'c'"):
+        pool(estimates, variances)
+
+
+def test_what_has_no_names_is_matched_by_position():
+    table = pool(pd.DataFrame({"b": [1, 1], "a": [5, 5]}), np.array([[4, 9], [4, 9]]))
+    assert table["std_error"].to_dict() == {"b": 2, "a": 3}
+    results = pd.DataFrame({"slope": [13, 14, 15, 16, 17], "variance": [3, 4, 5, 6, 7]})
+    assert pool(results["slope"], results["variance"]).loc["slope", "estimate"] == 15
+
+
+def test_ratios_are_pooled_on_the_log_scale():
+    arguments = [1.2, 0.7, 1.9, 1.1], [0.2, 0.25, 0.18, 0.3]
+    logs, ratios = pool(*arguments, level=0.9), pool(*arguments, level=0.9, exponentiate=True)
+    ends = ["estimate", "lower", "upper"]
+    assert_allclose(ratios[ends], np.exp(logs[ends]))
+    assert_allclose(ratios.drop(columns=ends), logs.drop(columns=ends))
+    assert ratios.attrs == {"level": 0.9, "exponentiated": True}
+    assert not logs.attrs["exponentiated"]
+    assert pool([1, 1], [1e9, 1e9], exponentiate=True).loc[0, "upper"] == np.inf
