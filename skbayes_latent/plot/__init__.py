@@ -6,17 +6,28 @@ from skbayes_latent.plot.alleles import (
     population_simplex,
     posterior_simplex,
 )
-from skbayes_latent.plot.imputations import imputation_check, missing_cells, observed_imputed
-from skbayes_latent.plot.posterior import coefficients, traces
+from skbayes_latent.plot.effects import coefficients, forest, tipping_point
+from skbayes_latent.plot.gaps import gap_pattern
+from skbayes_latent.plot.imputations import (
+    imputation_check,
+    imputed_along,
+    missing_cells,
+    observed_imputed,
+)
+from skbayes_latent.plot.posterior import traces
 
 __all__ = [
     "coefficients",
     "em_path",
+    "forest",
+    "gap_pattern",
     "imputation_check",
+    "imputed_along",
     "missing_cells",
     "observed_expected",
     "observed_imputed",
     "population_simplex",
     "posterior_simplex",
+    "tipping_point",
     "traces",
 ]

@@ -1,5 +1,7 @@
-import matplotlib.pyplot as plt
+from types import SimpleNamespace
+
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from support import fit_imputer, fit_regressor, hide, mixed_frame
@@ -9,14 +11,6 @@ from skbayes_latent import ABOAlleleBayes, check_imputation, plot
 ODD = r"$\nope{$ cost"
 FULL = mixed_frame(80).rename(columns={"size": ODD})
 FRAME = hide(FULL)
-
-
-@pytest.fixture
-def ax():
-    figure, axes = plt.subplots()
-    yield axes
-    figure.canvas.draw()  # Fails if a name was taken for mathematics.
-    plt.close(figure)
 
 
 @pytest.mark.parametrize("fit", [fit_imputer, fit_regressor])
@@ -60,3 +54,35 @@ def test_imputation_check(ax):
     report = check_imputation(FRAME, random_state=0)
     assert plot.imputation_check(report, ax=ax) is ax
     assert ax.patches[0].get_width() == report["error_ratio"].iloc[0]
+
+
+def test_traces_takes_an_estimators_own_trace(ax):
+    noise = np.random.default_rng(0).normal(size=(10, 60))
+    model = SimpleNamespace(trace_={"fixed": 0 * noise, "quick": noise, ODD: noise.cumsum(axis=1)})
+    assert plot.traces(model, ax=ax).get_ylabel() == ODD
+    assert_allclose([line.get_ydata() for line in ax.lines], model.trace_[ODD][:8])
+    assert_allclose(plot.traces(model, "quick", ax=ax).lines[8].get_ydata(), noise[0])
+    with pytest.raises(ValueError, match="no quantity"):
+        plot.traces(SimpleNamespace(trace_={}))
+
+
+def test_imputed_along_shows_each_row_once(ax):
+    model, gaps = fit_imputer(FRAME), FRAME[ODD].isna()
+    assert plot.imputed_along(model, FRAME, ODD, "weight", ax=ax) is ax
+    completed = model.sample_imputations(FRAME, 1)[0][["weight", ODD]]
+    for line, rows in zip(ax.lines, (~gaps, gaps), strict=True):
+        assert_allclose(sorted(line.get_xydata().tolist()), sorted(completed[rows].values.tolist()))
+    with pytest.raises(ValueError, match="another column"):
+        plot.imputed_along(model, FRAME, ODD, 0)
+    with pytest.raises(ValueError, match="both observed values and gaps"):
+        plot.imputed_along(model, FULL, ODD, "weight")
+
+
+def test_imputed_along_places_levels_and_thins_a_long_table(ax):
+    frame = FRAME[[ODD, "kind"]]
+    long = pl.concat([pl.from_pandas(frame)] * 50)
+    plot.imputed_along(fit_imputer(frame), long, "kind", ODD, ax=ax)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["ant", "bee", "cow"]
+    assert [len(line.get_xdata()) for line in ax.lines] == [2000, long["kind"].null_count()]
+    sizes, kinds = ax.lines[0].get_data()
+    assert_allclose([sizes[kinds.round() == k].mean() for k in range(3)], [0, 8, 4], atol=1)
