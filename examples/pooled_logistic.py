@@ -1,11 +1,11 @@
-"""From a table with gaps to a pooled logistic regression, beside the answer with no gaps."""
+"""From a table with gaps to pooled odds ratios, beside the answer with no gaps."""
 
 import numpy as np
 import pandas as pd
 import statsmodels.formula.api as smf
 from sklearn.datasets import load_breast_cancer
 
-from skbayes_latent import BayesianImputer, pool
+from skbayes_latent import BayesianImputer, pool, pool_test
 
 cancer = load_breast_cancer(as_frame=True)
 names = ["radius", "texture", "smoothness"]
@@ -26,7 +26,15 @@ def analyse(data):
     return smf.logit("malignant ~ radius + texture + smoothness", data).fit(disp=False)
 
 
-pooled = pool([analyse(each) for each in imputer.sample_imputations(table, 40)])
-pooled["no gaps"] = analyse(full.assign(malignant=malignant)).params
-pooled["complete rows"] = analyse(table.dropna()).params
+fits = [analyse(each) for each in imputer.sample_imputations(table, 40)]
+pooled = pool(fits, exponentiate=True)
+pooled["no gaps"] = np.exp(analyse(full.assign(malignant=malignant)).params)
+pooled["complete rows"] = np.exp(analyse(table.dropna()).params)
+print("Odds ratios, for one standard deviation")
 print(pooled.round(3).to_string())
+
+test = pool_test(fits, ["texture", "smoothness"])
+print(
+    f"\nTexture and smoothness together: F({test.df[0]}, {test.df[1]:.0f}) = "
+    f"{test.statistic:.1f}, p = {test.pvalue:.1g}"
+)
