@@ -6,7 +6,7 @@ from skbayes_latent.estimators.allele_em import ABOAlleleEM, AlleleEM
 from skbayes_latent.estimators.imputer import BayesianImputer
 from skbayes_latent.estimators.regressor import BayesianMissingRegressor
 from skbayes_latent.locus import Locus
-from skbayes_latent.pooling import pool
+from skbayes_latent.pooling import pool, pool_test
 from skbayes_latent.validation import check_imputation
 
 __all__ = [
@@ -20,4 +20,5 @@ __all__ = [
     "check_imputation",
     "count_phenotypes",
     "pool",
+    "pool_test",
 ]
