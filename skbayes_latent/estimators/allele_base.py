@@ -11,6 +11,12 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skbayes_latent._typing import Floats
+from skbayes_latent.estimators.allele_populations import (
+    SampleSizeError,
+    comparable_counts,
+    long_table,
+    read_populations,
+)
 from skbayes_latent.estimators.base import LatentEstimator, check_choice, tail_probabilities
 from skbayes_latent.inputs.alleles.tables import People, Rows, read, read_pooled
 from skbayes_latent.locus import Locus, as_locus
@@ -23,18 +29,6 @@ from skbayes_latent.models.alleles.likelihood import genotype_freq
 
 NEARLY_ABSENT = 1e-100
 """Stands in for a frequency of zero, so that a phenotype unseen at fit still has genotypes."""
-
-
-class SampleSizeError(ValueError, AttributeError):
-    """Also an `AttributeError`, so that `hasattr` works on attributes that need the size."""
-
-    def __init__(self, *args: Any) -> None:
-        default = (
-            "The data are percentages, proportions or fractional weights, which give point "
-            "estimates only. Standard errors, intervals, tests and posteriors need the number of "
-            "people: pass sample_size= with the data."
-        )
-        super().__init__(*(args or [default]))
 
 
 class AlleleEstimator(TransformerMixin, LatentEstimator, ABC):
@@ -164,7 +158,8 @@ class AlleleEstimator(TransformerMixin, LatentEstimator, ABC):
     def homogeneity_test(self, X: Any, sample_size: Any = None) -> ChiSquareResult:
         """Test by likelihood ratio whether populations share their allele frequencies.
 
-        It uses only `X`, so it needs no fit.
+        It uses only `X`, so it needs no fit. Totals are left out, and so are rows with no name,
+        such as the ``"(blank)"`` of `count_phenotypes`.
 
         Parameters
         ----------
@@ -177,10 +172,11 @@ class AlleleEstimator(TransformerMixin, LatentEstimator, ABC):
         ChiSquareResult
             With ``statistic``, ``df`` and ``pvalue``.
         """
-        rows = self._populations(X, sample_size)
-        counts = rows.counts[:, rows.distinct]
+        counts = comparable_counts(self._populations(X, sample_size))
         if counts.shape[1] < 2:
-            raise ValueError(f"The test needs two or more populations; got {counts.shape[1]}.")
+            raise ValueError(
+                f"The test needs two or more named populations; got {counts.shape[1]}."
+            )
         return homogeneity_test(self._forms(), counts)
 
     def population_table(
@@ -204,15 +200,8 @@ class AlleleEstimator(TransformerMixin, LatentEstimator, ABC):
         """
         tails = tail_probabilities(level)
         rows = self._populations(X, sample_size)
-        counts, alleles = rows.counts[:, rows.filled], as_locus(self.locus).alleles
-        columns = {"n": np.tile(np.rint(counts.sum(axis=0)).astype(int), (len(alleles), 1))}
-        columns |= self._summarise_each(counts, tails)
-        names = rows.names[rows.filled].to_flat_index()
-        # Levels in order of appearance keep `unstack` from sorting the table.
-        codes, levels = pd.factorize(names, use_na_sentinel=False)
-        places: Any = [codes.repeat(len(alleles)), np.tile(np.arange(len(alleles)), len(codes))]
-        index = pd.MultiIndex([levels.to_list(), alleles], places, names=["population", "allele"])
-        return pd.DataFrame({name: values.T.ravel() for name, values in columns.items()}, index)
+        columns = self._summarise_each(rows.counts[:, rows.filled], tails)
+        return long_table(rows, columns, "allele", as_locus(self.locus).alleles, level)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """Return the names of the columns of `transform`: the alleles, whatever the input."""
@@ -269,17 +258,7 @@ class AlleleEstimator(TransformerMixin, LatentEstimator, ABC):
         return read(X, tuple(self.phenotypes_))
 
     def _populations(self, X: Any, sample_size: Any) -> Rows:
-        rows = read(X, as_locus(self.locus).phenotypes, sample_size)
-        if isinstance(rows, People):
-            raise ValueError(
-                "X lists people, and this needs a row of counts for each population. "
-                "Make them with count_phenotypes(X, groups=...)."
-            )
-        if not rows.filled.any():
-            raise ValueError("X holds nobody: every count is zero or blank.")
-        if not rows.sized:
-            raise SampleSizeError
-        return rows
+        return read_populations(X, as_locus(self.locus).phenotypes, sample_size)
 
     def _head_counts(self) -> Floats:
         check_is_fitted(self)

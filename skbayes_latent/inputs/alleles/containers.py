@@ -9,8 +9,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skbayes_latent.inputs.alleles.blood_labels import MISSING, TOTAL, read_header, read_label, tidy
-from skbayes_latent.inputs.alleles.numbers import read_factors
+from skbayes_latent.inputs.alleles.backends import as_eager, plain_column
+from skbayes_latent.inputs.alleles.blood_labels import (
+    MISSING,
+    TOTAL,
+    read_header,
+    read_labels,
+    tidy,
+)
+from skbayes_latent.inputs.alleles.numbers import read_factors, read_numbers
 
 _NUMERIC = ("integer", "floating", "mixed-integer-float")
 NUMBER = re.compile(r"-?(?:inf|\d(?:[\d.,' %()]|e[+-])*)")
@@ -32,6 +39,7 @@ def as_table(X: Any, phenotypes: tuple[str, ...]) -> Any:
         if X.shape[1] != 1:
             return X
         X = X.iloc[:, 0]
+    X = plain_column(X)
     if not (isinstance(X, pd.Series) and _holds_counts(X, phenotypes)):
         return X
     if X.index.inferred_type == "integer" and len(X) != len(phenotypes):
@@ -45,12 +53,14 @@ def as_table(X: Any, phenotypes: tuple[str, ...]) -> Any:
 
 def _as_pandas_or_series(X: Any, n_phenotypes: int) -> Any:
     """Convert to pandas, except for a text column that its own library can encode faster."""
-    X = nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
+    X = as_eager(X, "X")
     if isinstance(X, nw.DataFrame):
         if X.shape[1] != 1:
-            return pd.DataFrame({name: X[name].to_numpy() for name in X.columns})
-        X = X[X.columns[0]]
+            columns = zip(X.columns, X.iter_columns(), strict=True)
+            return pd.DataFrame({name: plain_column(each).to_numpy() for name, each in columns})
+        X = next(X.iter_columns())
     if isinstance(X, nw.Series):
+        X = plain_column(X)
         return pd.Series(X.to_numpy()) if X.dtype.is_numeric() else X
     # Left to itself, NumPy would turn the NaN and numbers in a list of labels into text.
     array = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
@@ -94,16 +104,19 @@ def flat_name(name: Any) -> Any:
 
 def _one_row(items: Any, phenotypes: tuple[str, ...]) -> pd.DataFrame:
     """Read counts by label. Unlike columns, labels may repeat a phenotype or leave one out."""
-    codes, cells, in_percent = [], [], False
+    names, labels, kept, in_percent = [], [], [], False
     for name, cell in items:
         label, percent = read_header(flat_name(name), phenotypes)
         is_note = isinstance(cell, str) and not NUMBER.fullmatch(tidy(cell))
         if label or not (is_note or TOTAL.fullmatch(str(name)) or name in ("n", "N")):
-            codes.append(label.phenotype if label else read_label(flat_name(name), phenotypes))
-            cells.append(cell)
+            names.append(flat_name(name))
+            labels.append(phenotypes[label.phenotype] if label else flat_name(name))
+            kept.append(cell)
             in_percent |= percent
-    typed = np.array(codes, dtype=int) != MISSING
-    values, percent = read_factors(np.array(cells, dtype=object), "The counts", typed)
-    counts = np.bincount(np.array(codes, dtype=int)[typed], values[typed], len(phenotypes))
+    cells = np.array(kept, dtype=object)
+    codes = read_labels(labels, np.nan_to_num(read_numbers(cells).values), phenotypes)
+    typed = codes != MISSING
+    values, percent = read_factors(cells, "X", typed, pd.Index(names, dtype=object))
+    counts = np.bincount(codes[typed], values[typed], len(phenotypes))
     suffix = " %" if percent or in_percent else ""
     return pd.DataFrame([counts], columns=[name + suffix for name in phenotypes])

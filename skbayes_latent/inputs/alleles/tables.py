@@ -1,6 +1,5 @@
 """People's phenotypes or rows of counts, in any container, as arrays."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from skbayes_latent._typing import Booleans, Floats, Integers
-from skbayes_latent.inputs.alleles.blood_labels import MISSING, TOTAL, is_blank, read_label, tidy
-from skbayes_latent.inputs.alleles.columns import match_columns
-from skbayes_latent.inputs.alleles.containers import HEAD, NUMBER, as_table, flat_name
-from skbayes_latent.inputs.alleles.numbers import are_shares, is_whole, read_factors, read_numbers
+from skbayes_latent.inputs.alleles.blood_labels import MISSING, RHESUS, TOTAL, read_labels
+from skbayes_latent.inputs.alleles.cells import read_cells
+from skbayes_latent.inputs.alleles.containers import as_table
+from skbayes_latent.inputs.alleles.messages import listing, name_row
+from skbayes_latent.inputs.alleles.numbers import are_shares, is_whole, read_factors
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Rows:
     def distinct(self) -> Booleans:
         """Rows that are neither blank nor the total of the others."""
         keep = self.filled
-        if self.names.inferred_type not in ("string", "mixed"):
+        if self.names.inferred_type not in ("string", "mixed", "categorical"):
             return keep
         parts = keep & ~self.names.astype(str).str.fullmatch(TOTAL.pattern, case=False, na=False)
         if not parts.any():
@@ -52,7 +52,7 @@ class Rows:
         weights = keep / (1.0 if self.sized else np.where(keep, totals, 1.0))
         if sample_weight is None:
             return self.counts @ weights, self.sized
-        factors, percent = read_factors(sample_weight, "sample_weight", keep)
+        factors, percent = read_factors(sample_weight, "sample_weight", keep, self.names)
         sized = self.sized and not percent and bool(is_whole(factors).all())
         return self.counts @ (weights * factors), sized
 
@@ -99,14 +99,15 @@ def read(X: Any, phenotypes: tuple[str, ...], sample_size: Any = None) -> People
         raise ValueError("X has 0 sample(s): there are no rows to read.")
     if not isinstance(X, pd.DataFrame):
         return _people(X, phenotypes)
-    rows = _rows(X, phenotypes)
+    counts, names, percent = read_cells(X, phenotypes)
+    sized = not are_shares(counts, percent, names)
     if sample_size is None:
-        return rows
+        return Rows(counts, names, sized)
     if isinstance(sample_size, str):
         if sample_size not in X.columns:
             raise ValueError(f"sample_size={sample_size!r} is not among {list(X.columns)}.")
         sample_size = X[sample_size]
-    return Rows(_resize(rows.counts, sample_size), rows.names, True)
+    return Rows(_resize(counts, sample_size, names), names, True)
 
 
 def read_pooled(
@@ -122,24 +123,11 @@ def read_pooled(
             column, sized = _resize(column, sample_size), True
         counts = column[:, 0]
     if not counts.any():
+        blank = "blank or gives no Rh" if phenotypes == RHESUS else "blank"
         raise ValueError(
-            "X holds nobody: every count or sample weight is zero, or every label is blank."
+            f"X holds nobody: every count or sample weight is zero, or every label is {blank}."
         )
     return counts, sized
-
-
-def read_groups(groups: Any, n_people: int) -> tuple[Integers, pd.Index]:
-    """Return each person's group and the groups' names; stray spaces and case do not split one."""
-    column = groups if isinstance(groups, pd.Series) else pd.Series(np.asarray(groups, object))
-    if len(column) != n_people:
-        raise ValueError(f"groups has {len(column)} values for {n_people} people.")
-    codes, values = pd.factorize(column, use_na_sentinel=False)
-    names = [" ".join(value.split()) if isinstance(value, str) else value for value in values]
-    keys = ["" if pd.isna(name) else tidy(name).casefold().rstrip(".") for name in names]
-    _, first, merged = np.unique(keys, return_index=True, return_inverse=True)
-    order = np.argsort(first)
-    kept = [names[place] if keys[place] else "(blank)" for place in first[order]]
-    return np.argsort(order)[merged][codes], pd.Index(kept, name=column.name)
 
 
 def _people(column: Any, phenotypes: tuple[str, ...]) -> People:
@@ -158,45 +146,14 @@ def _people(column: Any, phenotypes: tuple[str, ...]) -> People:
     tallies = np.bincount(codes, minlength=len(labels))
     # A category that nobody has need not be a phenotype.
     used = [label if tally else None for label, tally in zip(labels, tallies, strict=True)]
-    found = np.array([read_label(label, phenotypes) for label in used])
-    return People(codes, found, tallies, len(phenotypes))
+    return People(codes, read_labels(used, tallies, phenotypes), tallies, len(phenotypes))
 
 
-def _rows(frame: pd.DataFrame, phenotypes: tuple[str, ...]) -> Rows:
-    columns, percent = match_columns([flat_name(name) for name in frame.columns], phenotypes)
-    counts = np.zeros((len(phenotypes), len(frame)))
-    blank = np.zeros((frame.shape[1], len(frame)), dtype=bool)
-    for place, phenotype in columns.items():
-        values, marked = read_numbers(frame.iloc[:, place], f"Column {frame.columns[place]!r}")
-        blank[place] = np.isnan(values)
-        values[blank[place]] = 0.0
-        counts[phenotype] += values
-        percent |= marked
-    names = _row_names(frame, columns)
-    if (partial := blank.any(axis=0) & counts.any(axis=0)).any():
-        row = partial.argmax()
-        raise ValueError(
-            f"Column {frame.columns[blank[:, row].argmax()]!r} is blank (NaN) in row "
-            f"{names[row]}. If nobody had that phenotype, write 0; otherwise drop the row."
-        )
-    return Rows(counts, names, not are_shares(counts, percent))
-
-
-def _row_names(frame: pd.DataFrame, count_columns: Mapping[int, int]) -> pd.Index:
-    """Return the index, or the first text column if the index only numbers the rows."""
-    if frame.index.inferred_type == "integer" and frame.index.name is None:
-        for place in range(frame.shape[1]):
-            if place not in count_columns:
-                head = frame.iloc[:HEAD, place]
-                first = next((cell for cell in head if not is_blank(cell)), None)
-                if isinstance(first, str) and not NUMBER.fullmatch(tidy(first)):
-                    return pd.Index(frame.iloc[:, place].astype(object))
-    return frame.index
-
-
-def _resize(counts: Floats, sample_size: Any) -> Floats:
+def _resize(counts: Floats, sample_size: Any, names: pd.Index | None = None) -> Floats:
     totals = counts.sum(axis=0)
-    sizes, _ = read_factors(sample_size, "sample_size", totals > 0)
-    if (odd := ((sizes < 1) | ~is_whole(sizes)) & (totals > 0)).any():
-        raise ValueError(f"sample_size must be a whole number, at least 1; got {sizes[odd][0]:g}.")
+    names = pd.RangeIndex(len(totals)) if names is None else names
+    sizes, _ = read_factors(sample_size, "sample_size", totals > 0, names)
+    if len(odd := np.flatnonzero(((sizes < 1) | ~is_whole(sizes)) & (totals > 0))):
+        found = listing(odd, lambda row: f"{sizes[row]:g} in {name_row(names, row)}")
+        raise ValueError(f"sample_size must be a whole number, at least 1; got {found}.")
     return counts * (sizes / np.where(totals > 0, totals, 1.0))

@@ -1,6 +1,6 @@
 """Maximum-likelihood allele frequencies by gene counting, for many populations at once.
 
-Shapes are those of `allele_likelihood`; `shares` are counts divided by their total.
+Shapes are those of `likelihood`; `shares` are counts divided by their total.
 """
 
 import numpy as np

@@ -1,6 +1,6 @@
 """Standard errors, profile-likelihood intervals and tests at the maximum likelihood.
 
-Shapes are those of `allele_likelihood`.
+Shapes are those of `likelihood`.
 """
 
 from typing import Any, NamedTuple
@@ -121,6 +121,14 @@ def _profile(
     peak, _ = climb(forms, shares, start, tol=1e-7, max_steps=100, held=held)
     growth = (half_gradient(forms, shares, peak) * held).sum(axis=0)
     return peak, log_likelihood(forms, shares, peak), 2 * value * (growth - 1)
+
+
+def wilson_intervals(counts: Floats, upper_tail: float) -> Floats:
+    """Return the shares that a score test just accepts: (2, phenotype, population)."""
+    z, size = special.ndtri(upper_tail), counts.sum(axis=0)
+    reach = z * np.sqrt(counts * (size - counts) / size + z**2 / 4)
+    lower, upper = (counts + z**2 / 2 + np.array([-reach, reach])) / (size + z**2)
+    return np.array([np.where(counts == 0, 0.0, lower), np.where(counts == size, 1.0, upper)])
 
 
 def hardy_weinberg_test(forms: Floats, counts: Floats, *, pearson: bool) -> ChiSquareResult:

@@ -1,7 +1,7 @@
 """The posterior of allele frequencies under a Dirichlet prior, in log-ratio coordinates.
 
 A point is the logarithm of each allele's frequency over the last one's. Other shapes are those
-of `allele_likelihood`.
+of `likelihood`.
 """
 
 import numpy as np

@@ -1,6 +1,6 @@
 """The posteriors of many populations at once, by importance weights on fixed points.
 
-Shapes are those of `allele_likelihood`. Each result comes with which populations it fits; the
+Shapes are those of `likelihood`. Each result comes with which populations it fits; the
 others have a posterior too unlike the fitted t, and must be sampled.
 """
 

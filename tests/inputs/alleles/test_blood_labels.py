@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from skbayes_latent import Locus
-from skbayes_latent.inputs.alleles.blood_labels import MISSING, read_label
+from skbayes_latent.inputs.alleles.blood_labels import MISSING, read_labels
 
 TYPED = {
     ("ABO", "A"): ["a", "A+", "A POS", "A型", "\uff21", "A1", "type A", "A(II)", "\u0410", "A+ve"],
@@ -16,6 +16,24 @@ TYPED = {
     ("MNSs", "MS"): [" MS"],
     ("MNSs", "Ms"): ["Ms "],
 }
+WEAK = ["A weak D", "A+ (weak D)", "A Du", "A RhD weak", "A partial D pos", "A neg, Du+", "A+ weak"]
+
+
+def read_label(label, phenotypes):
+    return read_labels([label], [1], phenotypes)[0]
+
+
+@pytest.mark.parametrize(
+    ("label", "rhesus"),
+    [
+        *((label, 0) for label in WEAK),
+        *((label, 1) for label in ["A neg, weak D negative", "A- Du-"]),
+        *((label, MISSING) for label in ["A", "type a", "A1", "A Rh?", "A Rh(D) unknown"]),
+    ],
+)
+def test_a_weak_d_is_positive_and_no_rh_is_blank(label, rhesus):
+    assert read_label(label, Locus.preset("ABO").phenotypes) == 0
+    assert read_label(label, Locus.preset("RhD").phenotypes) == rhesus
 
 
 @pytest.mark.parametrize(
@@ -34,7 +52,7 @@ def test_blanks(label):
 @pytest.mark.parametrize(
     ("locus", "label", "message"),
     [
-        ("ABO", "C", "'C' is none of"),
+        ("ABO", "C", "none of the phenotypes.*'C'"),
         ("ABO", "AO", "'AO'"),
         ("ABO", "Rh+", "'Rh\\+'"),
         ("ABO", 1, "'1'"),
@@ -42,7 +60,7 @@ def test_blanks(label):
         ("ABO", "IV+", "Two historical systems"),
         ("ABO", "17;A+;north", "separator"),
         ("A1A2BO", "A", "'A'"),
-        ("RhD", "A", "'A'"),
+        ("RhD", "C", "'C'"),
         ("MNSs", "ms", "'ms'"),
     ],
 )

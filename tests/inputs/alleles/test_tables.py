@@ -2,9 +2,11 @@ import copy
 import io
 from collections import Counter
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from allele_support import ABO, WORKED, WORKED_ESTIMATE, quick
 from hypothesis import given
@@ -53,6 +55,44 @@ FORMS = {
     "polars series": pl.Series([*PEOPLE, None], dtype=pl.Categorical),
     "polars column": pl.DataFrame({"type": [*PEOPLE, None]}),
 }
+VIEWS = pa.array([*PEOPLE, None], pa.string_view())
+SHUFFLED = {"O": [100, None, 20], "AB": [0, None, 40], "B": [40, None, 40], "A": [60, None, 100]}
+CODED = pa.table({name: pa.array(cells).dictionary_encode() for name, cells in SHUFFLED.items()})
+BACKENDS = {
+    "a name like a pattern": pl.DataFrame({"^a$": [*PEOPLE, None]}),
+    "a star": pl.Series("*", [*PEOPLE, None]),
+    "patterns beside counts": pl.DataFrame({"*": list("xyz"), "^A$": [1, 2, 3], **SHUFFLED}),
+    "string_view": pa.table({"type": VIEWS}),
+    "string_view in pandas": pd.Series(pd.arrays.ArrowExtensionArray(VIEWS)),
+    "dictionary of string_view": VIEWS.dictionary_encode(),
+    "two dictionaries": pa.chunked_array(
+        [pa.array(part).dictionary_encode() for part in (PEOPLE[:200], [None, *PEOPLE[200:]])]
+    ),
+    "dictionaries with gaps": CODED,
+    "dictionaries in pandas": CODED.to_pandas(types_mapper=pd.ArrowDtype),
+    "record batch": pa.record_batch(SHUFFLED),
+}
+
+
+@pytest.mark.parametrize("X", BACKENDS.values(), ids=BACKENDS)
+def test_polars_and_arrow_are_read_by_name_and_value(X):
+    model = ABOAlleleEM().set_output(transform="pandas").fit(X)
+    assert_array_equal(model.counts_, WORKED)
+    assert model.transform(X).shape == (len(X), 3)
+
+
+def test_weights_and_groups_may_be_arrow_dictionaries_with_gaps():
+    weights, groups = (pa.array(each).dictionary_encode() for each in ([3, 2, 1], [7, None, 8]))
+    table = count_phenotypes(["A", "B", "O"], groups=pa.table({"g": groups}), sample_weight=weights)
+    assert list(table.sum(axis=1).items()) == [(7, 3), (8, 1), ("(blank)", 2)]
+    with pytest.raises(ValueError, match="sample_weight is blank in row 1"):
+        count_phenotypes(["A", "B", "O"], sample_weight=pa.chunked_array([groups]))
+
+
+def test_lazy_frames_are_told_to_collect():
+    for X in (pl.LazyFrame(SHUFFLED), dd.from_pandas(pd.DataFrame(SHUFFLED), npartitions=1)):
+        with pytest.raises(TypeError, match="Collect it first"):
+            ABOAlleleEM().fit(X)
 
 
 @pytest.mark.parametrize("X", FORMS.values(), ids=FORMS)
@@ -177,7 +217,7 @@ def test_count_phenotypes_by_group():
         ([1, 2, 3], {}, "4 counts in the order"),
         (np.ones((2, 5)), {}, "need 4 columns"),
         (sparse.csr_array([WORKED]), {}, "Sparse"),
-        (pd.Series([1, 2, 2, 3, 4]).value_counts(), {}, "label '2'"),
+        (pd.Series([1, 2, 2, 3, 4]).value_counts(), {}, "'2' \\(2\\)"),
         ({"A": 1, "C": 2}, {}, "'C'"),
         (csv("A,B,O\n1,2,3"), {}, "phenotype AB"),
         (csv("id,type\n1,A"), {}, "only their phenotype column"),
@@ -200,3 +240,62 @@ def test_count_phenotypes_by_group():
 def test_errors_name_the_cause(X, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         ABOAlleleEM().fit(X, **options)
+
+
+@pytest.mark.parametrize(
+    ("south", "mid", "said"),
+    [
+        ("24.2,11,1,55", "24.2,13,5,50", ["'South' (sum 91.2)", "'Mid' (sum 92.2)"]),
+        ("24,11,1,55", "24,13,5,50", ["'South' (sum 91)", "'Mid' (sum 92)"]),
+        ("24.1,11.1,1.1,55.1", "4.1,3.1,5.1,5.1", ["'South' (sum 91.4)", "'Mid' (sum 17.4)"]),
+        ("24,,1,55", "24,13,5,", ["'South' ('B' is blank; the rest sum to 80)", "'Mid' ('O' is"]),
+        ("24,few,1,55", "-2,13,5,50", ["'South' ('B' is 'few'", "Negative", "'Mid' ('A' is '-2"]),
+    ],
+)
+def test_every_bad_population_is_named(south, mid, said):
+    good = "40.1,20.1,9.9,29.9"
+    X = csv(f"site,A,B,AB,O\nNorth,{good}\nSouth,{south}\nWest,{good}\nMid,{mid}")
+    for table in (
+        X,
+        X.set_index("site"),
+        pl.DataFrame(X.astype("string").fillna("").to_dict("list")),
+    ):
+        with pytest.raises(ValueError, match="South") as error:
+            ABOAlleleEM().fit(table)
+        assert [part for part in said if part not in str(error.value)] == []
+        assert "North" not in str(error.value)
+
+
+@pytest.mark.parametrize("bad", ["", "0", "2.5", "many"])
+def test_every_bad_sample_size_is_named(bad):
+    X = csv(f"site,n,A,B,AB,O\nx,{bad},.4,.2,.1,.3\ny,50,.4,.2,.1,.3\nz,{bad},.4,.2,.1,.3")
+    with pytest.raises(ValueError, match=r"in 'x', (\S+ in )?'z'\.$"):
+        ABOAlleleEM().fit(X, sample_size="n")
+
+
+@pytest.mark.parametrize("form", [list, pl.Series, Counter, pd.Categorical])
+def test_unreadable_labels_are_listed_commonest_first(form):
+    with pytest.raises(ValueError, match=r": 'AO' \(3\), 'C' \(2\), 'II' \(1\)\..*historical"):
+        ABOAlleleEM().fit(form(["II", "C", "A", "AO", "C", "AO", "O", "AO"]))
+
+
+def test_long_lists_of_faults_are_cut():
+    with pytest.raises(ValueError, match=r"'id49' \(1\) and others"):
+        ABOAlleleEM().fit([f"id{i}" for i in range(1000)])
+    with pytest.raises(ValueError, match=r"row 49 \([^(]*\) and 950 more"):
+        ABOAlleleEM().fit(np.tile([1, -1, 1, 1], (1000, 1)))
+
+
+@pytest.mark.parametrize("blank", [None, np.nan, "", " ", "?", "Unknown", "N/A"])
+def test_donors_from_nowhere_are_not_a_population(blank):
+    rng, model = np.random.default_rng(0), ABOAlleleEM()
+    types, regions = rng.choice(ABO, 200).tolist(), rng.choice(["NA", "Nan", "x"], 200).tolist()
+    counts = count_phenotypes(["B"] * 30 + types, groups=[blank] * 30 + regions)
+    expected = model.homogeneity_test(count_phenotypes(types, groups=regions))
+    assert expected.df == 4
+    assert model.homogeneity_test(counts) == expected
+    assert model.fit(counts).sample_size_ == 230
+    counts.index = [*counts.index[:3], blank]
+    for table in (counts, counts.reset_index()):
+        with pytest.warns(UserWarning, match=r"left out of the test: .* \(30 people\)"):
+            assert model.homogeneity_test(table) == expected
