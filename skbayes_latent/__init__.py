@@ -1,7 +1,11 @@
 """scikit-learn estimators for what a data set does not show."""
 
 from skbayes_latent.estimators.allele_bayes import ABOAlleleBayes, AlleleBayes
-from skbayes_latent.estimators.allele_counts import count_phenotypes
+from skbayes_latent.estimators.allele_counts import (
+    abo_by_rh,
+    count_phenotypes,
+    phenotype_percentages,
+)
 from skbayes_latent.estimators.allele_em import ABOAlleleEM, AlleleEM
 from skbayes_latent.estimators.imputer import BayesianImputer
 from skbayes_latent.estimators.regressor import BayesianMissingRegressor
@@ -17,8 +21,10 @@ __all__ = [
     "BayesianImputer",
     "BayesianMissingRegressor",
     "Locus",
+    "abo_by_rh",
     "check_imputation",
     "count_phenotypes",
+    "phenotype_percentages",
     "pool",
     "pool_test",
 ]

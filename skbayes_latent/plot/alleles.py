@@ -1,21 +1,17 @@
-"""Figures of allele frequencies."""
+"""Figures of one fitted allele estimator."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
-from skbayes_latent._typing import Floats
 from skbayes_latent.plot._axes import axes_or_new
+from skbayes_latent.plot._triangle import draw_triangle, place
 
 MAX_POINTS = 4000
-MAX_NAMES = 30
-_CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [0.5, np.sqrt(3) / 2]])
 
 
 def em_path(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -52,39 +48,12 @@ def posterior_simplex(model: Any, *, zoom: bool = False, ax: Axes | None = None)
     check_is_fitted(model, "posterior_", msg="This plot needs a fitted Bayesian allele estimator.")
     draws = model.posterior_["allele_freq"].reshape(-1, len(model.alleles_))
     draws = draws[:: -(-len(draws) // MAX_POINTS)]
-    ax, window = _triangle(ax, model.alleles_, draws, zoom)
-    x, y = _place(draws, window).T
+    ax, window = draw_triangle(ax, model.alleles_, draws, zoom)
+    x, y = place(draws, window).T
     ax.scatter(x, y, s=4, alpha=0.25, linewidths=0, label="Posterior draws")
-    ax.scatter(*_place(model.allele_freq_, window), marker="+", color="black", label="Mean")
+    ax.scatter(*place(model.allele_freq_, window), marker="+", color="black", label="Mean")
     for handle in ax.legend(loc="upper right", frameon=False).legend_handles:
         plt.setp(handle, alpha=1, sizes=[30])
-    return ax
-
-
-def population_simplex(table: pd.DataFrame, *, zoom: bool = True, ax: Axes | None = None) -> Axes:
-    """Plot populations on the triangle of three allele frequencies, named if at most 30.
-
-    Parameters
-    ----------
-    table : DataFrame
-        From ``population_table``; or one row a population and one column an allele.
-    zoom : bool, default=True
-        Show only the part of the triangle that holds the populations.
-    ax : matplotlib Axes, default=None
-    """
-    if "allele" in table.index.names:
-        alleles = table.index.unique("allele")
-        freq = table["estimate" if "estimate" in table else "mean"].to_numpy()
-        names = table.index.get_level_values("population")[:: len(alleles)]
-        table = pd.DataFrame(freq.reshape(-1, len(alleles)), names, alleles)
-    ax, window = _triangle(ax, list(table.columns), table.to_numpy(), zoom)
-    points = _place(table.to_numpy(), window)
-    named = len(table) <= MAX_NAMES
-    x, y = points.T
-    ax.scatter(x, y, s=28 if named else 6, alpha=1 if named else 0.4, linewidths=0, zorder=3)
-    if named:
-        for name, point in zip(table.index, points, strict=True):
-            _label(ax, str(name), point, (5, 4), fontsize="small")
     return ax
 
 
@@ -104,45 +73,3 @@ def observed_expected(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.set(xlabel="Phenotype", ylabel="Count")
     ax.legend()
     return ax
-
-
-def _place(freq: Floats, window: Floats) -> Floats:
-    """Map frequencies to the plane; `window` is each allele's least frequency on show."""
-    return (freq - window) / (1 - window.sum()) @ _CORNERS
-
-
-def _label(ax: Axes, text: str, point: Any, offset: Any, **style: Any) -> None:
-    ax.annotate(text, point, offset, textcoords="offset points", parse_math=False, **style)
-
-
-def _triangle(
-    ax: Axes | None, alleles: Sequence[str], freq: Floats, zoom: bool
-) -> tuple[Axes, Floats]:
-    """Draw the frame, with each allele's scale along the side that rises to its corner."""
-    if len(alleles) != 3:
-        raise ValueError(f"A triangle shows three alleles; got {len(alleles)}: {list(alleles)}.")
-    ax, window = axes_or_new(ax), np.zeros(3)
-    if zoom:
-        margin = 0.2 * (np.ptp(freq, axis=0).max() or 0.3)
-        window = np.maximum(freq.min(axis=0) - margin, 0)
-    side = 1 - window.sum()
-    ax.fill(*_CORNERS.T, fill=False, color="0.3", linewidth=1)
-    for allele, name in enumerate(alleles):
-        corner, after, before = np.roll(_CORNERS, -allele, axis=0)
-        middle = (corner + before) / 2
-        outward = (middle - after) / np.linalg.norm(middle - after)
-        for tick in MaxNLocator(8, steps=[1, 2, 5]).tick_values(
-            window[allele], window[allele] + side
-        ):
-            if 0.02 < (rise := (tick - window[allele]) / side) < 0.98:
-                ends = rise * corner + (1 - rise) * np.array([before, after])
-                # The tick continues its own grid line, which tells the three families apart.
-                ends[0] += 0.02 * (before - after)
-                ax.plot(*ends.T, color="0.8", linewidth=0.7, zorder=0)
-                style = {"ha": ("right", "right", "left")[allele], "va": "center", "color": "0.35"}
-                _label(ax, f"{tick:.8g}", ends[0], (before - after) * (2, 7), size="small", **style)
-        slant = {"ha": "center", "va": "center", "rotation": (60, 0, -60)[allele]}
-        _label(ax, f"Frequency of {name}", middle, outward * (48, 32, 48)[allele], **slant)
-    ax.set(aspect="equal", xlim=(-0.08, 1.08), ylim=(-0.13, 0.92))
-    ax.set_axis_off()
-    return ax, window
