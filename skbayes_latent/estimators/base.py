@@ -9,13 +9,11 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_scalar
+from sklearn.utils import check_random_state, check_scalar
 
 from skbayes_latent._typing import Draws
+from skbayes_latent.estimators.migrations import FORMAT_VERSION, migrate
 from skbayes_latent.models.sampling.driver import Result
-
-FORMAT_VERSION = 1
-"""Raise it, and migrate in `__setstate__`, when fitted attributes change."""
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -34,6 +32,7 @@ class LatentEstimator(BaseEstimator):
                 f"This {type(self).__name__} was saved in format {version}, and this release "
                 f"reads up to format {FORMAT_VERSION}. Upgrade skbayes_latent."
             )
+        migrate(state, version, type(self))
         super().__setstate__(state)
 
 
@@ -52,13 +51,13 @@ def atomic(fit: Method) -> Method:
 
 
 def seed_from(random_state: Any) -> int:
-    """Return an integer seed. None takes fresh entropy, and never NumPy's global state."""
-    if isinstance(random_state, np.random.RandomState):
-        return int(random_state.randint(2**31 - 1))
+    """Return an integer seed. As in scikit-learn, None draws it from NumPy's global state."""
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int(check_random_state(random_state).randint(2**31 - 1))
     if isinstance(random_state, numbers.Integral):
         return int(check_scalar(random_state, "random_state", numbers.Integral, min_val=0))
-    if random_state is None or isinstance(random_state, np.random.Generator):
-        return int(np.random.default_rng(random_state).integers(2**63))
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**63))
     raise TypeError(
         f"random_state must be None, an int, a RandomState or a Generator; got {random_state!r}."
     )

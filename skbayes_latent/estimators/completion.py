@@ -1,25 +1,51 @@
 """What the imputer and the regressor share: reading tables, and handing them back completed."""
 
 import numbers
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skbayes_latent._typing import Booleans, Integers
-from skbayes_latent.estimators.base import LatentEstimator, tail_probabilities
-from skbayes_latent.inputs.tables import Table, as_cells
+from skbayes_latent._typing import Floats, Integers
+from skbayes_latent.estimators.base import LatentEstimator, seed_from, tail_probabilities
+from skbayes_latent.estimators.derived import Derived
+from skbayes_latent.inputs.columns import CARRIED
+from skbayes_latent.inputs.frames import as_cells
+from skbayes_latent.inputs.schema import Schema
+from skbayes_latent.inputs.shifts import read_shift
+from skbayes_latent.inputs.tables import Table
 from skbayes_latent.models.predictive.predictive import Predictive
+
+INTERVAL_DRAWS = 1000
+"""Behind the interval of a cell that a derived column ties to others."""
+_INTERVAL_CELLS = 2000
+"""How many cells of a table are drawn that often at a time."""
 
 
 class TableCompleter(OneToOneFeatureMixin, TransformerMixin, LatentEstimator):
+    random_state: Any
+    _schema_: dict[str, Any]
+    _derived_: tuple[Any, ...] | None
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    @property
+    def _schema(self) -> Schema:
+        check_is_fitted(self)
+        return Schema(**self._schema_)
+
+    @property
+    def _derived(self) -> Derived | None:
+        plain = self._derived_
+        return None if plain is None else Derived.from_plain(plain, Schema(**self._schema_))
 
     def _check_names(self, cells: Any, *, reset: bool) -> None:
         # scikit-learn refuses labels of mixed types; here they are simply not names.
@@ -30,36 +56,102 @@ class TableCompleter(OneToOneFeatureMixin, TransformerMixin, LatentEstimator):
         checked = cells if named else np.empty((1, cells.shape[1]))
         validate_data(self, checked, reset=reset, skip_check_array=True)
 
-    def _learn_table(self, X: Any, declared: Any, missing_values: Any) -> tuple[Table, Booleans]:
-        """Read the table of a `fit`; also return which columns' levels have an order."""
-        table, ordered = Table.learn(X, declared, missing_values)
+    def _learn_table(
+        self, X: Any, declared: Any = None, missing_values: Any = np.nan, passthrough: Any = None
+    ) -> Table:
+        """Read the table of a `fit`, and remember how."""
+        table = Table.learn(X, declared, missing_values, passthrough)
         self._check_names(table.cells, reset=True)
+        self._schema_, self._derived_ = table.schema._asdict(), None
         self.categories_ = table.categories
-        return table, ordered
+        self.passthrough_ = [table.name(j) for j in np.flatnonzero(table.schema.flags(CARRIED))]
+        return table
+
+    def _learn_derived(self, table: Table, expressions: Any, bounds: Floats) -> Table:
+        """Remember the derived columns, and return the table with what they determine."""
+        if expressions is None or (isinstance(expressions, dict) and not expressions):
+            return table
+        derived = Derived.learn(expressions, table, bounds)
+        self._derived_ = derived.as_plain()
+        return derived.computed(table)
 
     def _read_table(self, X: Any, missing_values: Any = np.nan) -> Table:
-        check_is_fitted(self)
-        cells = as_cells(X)
+        schema, derived, cells = self._schema, self._derived, as_cells(X)
         self._check_names(cells, reset=False)
-        return Table.read(X, cells, self.categories_, missing_values)
+        table = Table.read(X, cells, schema, missing_values)
+        table.warn_of_unseen()
+        return derived.computed(table) if derived else table
+
+    def _transformed(
+        self, table: Table, fills: Floats, kept: Integers, extra: dict[str, Any] | None = None
+    ) -> Any:
+        """Return the result of `transform`, from one fill a NaN of `table.values`."""
+        if derived := self._derived:
+            fills = derived.reconciled(table, fills[None])[0]
+        table.warn_of_carried_gaps()
+        # scikit-learn would take another library's frame to pandas through an array of objects.
+        chosen = getattr(self, "_sklearn_output_config", {}).get("transform")
+        to_pandas = (chosen or get_config()["transform_output"]) == "pandas"
+        return table.completed(fills, kept, as_given=False, extra=extra, to_pandas=to_pandas)
+
+    def _sample_tables(
+        self,
+        model: Predictive,
+        table: Table,
+        values: Floats,
+        kept: Integers,
+        n_imputations: int,
+        shift: Any = None,
+    ) -> list[Any]:
+        """Draw completions of `table`, from `values`: its own, perhaps with others after them."""
+        check_scalar(n_imputations, "n_imputations", numbers.Integral, min_val=1)
+        derived = self._derived
+        amounts = (
+            0 if shift is None else read_shift(shift, table, derived.targets if derived else ())
+        )
+        fills = model.draws(values, n_imputations, seed_from(self.random_state))
+        fills = _own_fills(fills, table, values) + amounts
+        return _tables(derived.reconciled(table, fills) if derived else fills, table, kept)
+
+    def _interval_tables(
+        self, model: Predictive, table: Table, values: Floats, kept: Integers, level: float
+    ) -> tuple[Any, Any]:
+        probabilities = tail_probabilities(level)
+        ends = _own_fills(model.intervals(values, probabilities), table, values)
+        if derived := self._derived:
+            _tie_intervals(ends, model, table, values, derived, probabilities)
+        lower, upper = _tables(ends, table, kept)
+        return lower, upper
 
 
-def sample_tables(
-    model: Predictive, table: Table, values: Any, kept: Integers, n_imputations: int, seed: int
-) -> list[Any]:
-    """Draw completions of `table`, from `values`: its own, perhaps with an outcome after them."""
-    check_scalar(n_imputations, "n_imputations", numbers.Integral, min_val=1)
-    return _tables(model.draws(values, n_imputations, seed), table, values, kept)
+def _own_fills(fills: Floats, table: Table, values: Floats) -> Floats:
+    if values.shape[1] == table.values.shape[1]:
+        return fills
+    return fills[:, np.nonzero(np.isnan(values))[1] < table.values.shape[1]]
 
 
-def interval_tables(
-    model: Predictive, table: Table, values: Any, kept: Integers, level: float
-) -> tuple[Any, Any]:
-    lower, upper = _tables(model.intervals(values, tail_probabilities(level)), table, values, kept)
-    return lower, upper
-
-
-def _tables(fills: Any, table: Table, values: Any, kept: Integers) -> list[Any]:
-    if values is not table.values:
-        fills = fills[:, np.nonzero(np.isnan(values))[1] < table.values.shape[1]]
+def _tables(fills: Floats, table: Table, kept: Integers) -> list[Any]:
+    table.warn_of_carried_gaps()
     return [table.completed(each, kept, as_given=True) for each in fills]
+
+
+def _tie_intervals(
+    ends: Floats,
+    model: Predictive,
+    table: Table,
+    values: Floats,
+    derived: Derived,
+    probabilities: tuple[float, float],
+) -> None:
+    """Where derived columns change a fill, put the quantiles of reconciled draws into `ends`."""
+    gaps, affected = np.isnan(table.values), derived.affected(table)
+    places = np.cumsum(gaps).reshape(gaps.shape) - 1
+    every, size = np.flatnonzero(affected.any(axis=1)), max(1, _INTERVAL_CELLS // gaps.shape[1])
+    for start in range(0, len(every), size):
+        rows = every[start : start + size]
+        part = replace(table, values=table.values[rows], missing=table.missing[rows])
+        draws = _own_fills(model.draws(values[rows], INTERVAL_DRAWS, 0), part, values[rows])
+        draws = derived.reconciled(part, draws, quiet=True)[:, affected[rows][gaps[rows]]]
+        own = places[rows][affected[rows]]
+        quantiles = np.quantile(draws, probabilities, axis=0, method="inverted_cdf")
+        ends[:, own] = np.where(np.isnan(ends[:, own]), np.nan, quantiles)

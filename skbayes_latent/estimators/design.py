@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skbayes_latent._typing import Draws, Floats
+from skbayes_latent.inputs.columns import CARRIED
+from skbayes_latent.inputs.schema import Schema
 from skbayes_latent.inputs.tables import Table
 from skbayes_latent.models.columns.encoding import Encoding
 
@@ -21,14 +23,23 @@ class Design(NamedTuple):
     """The place and value of a constant column that can stand for the intercept."""
 
 
+def coefficient_counts(schema: Schema) -> list[int]:
+    """A category column has one for each level but its first, and a carried column has none."""
+    return [
+        int(kind != CARRIED) if levels is None else len(levels) - 1
+        for kind, levels in zip(schema.kinds, schema.categories, strict=True)
+    ]
+
+
 def describe_design(table: Table, names: Any, encoding: Encoding) -> Design:
-    """Name the coefficients. A category column has one for each level but its first."""
+    """Name the coefficients."""
     labels: list[str] = []
     places: list[int] = []
     starts = []
-    for name, levels in zip(names, table.categories, strict=True):
+    for name, levels, carried in zip(names, table.categories, table.carried, strict=True):
         starts.append(len(labels))
-        labels += [name] if levels is None else [f"{name}[{level}]" for level in levels[1:]]
+        if not carried:
+            labels += [name] if levels is None else [f"{name}[{level}]" for level in levels[1:]]
     shares, constant = [], None
     for column, (span, _) in zip(encoding.discrete, encoding.levels.spans(), strict=True):
         places += range(starts[column], starts[column] + span.stop - span.start - 1)

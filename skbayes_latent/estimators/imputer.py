@@ -9,9 +9,12 @@ from sklearn.impute import MissingIndicator
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from skbayes_latent._typing import Draws, Floats
+from skbayes_latent._typing import Draws
 from skbayes_latent.estimators.base import atomic, check_choice, check_sampling, seed_from
-from skbayes_latent.estimators.completion import TableCompleter, interval_tables, sample_tables
+from skbayes_latent.estimators.completion import TableCompleter
+from skbayes_latent.estimators.fresh_seeds import fresh_seed
+from skbayes_latent.estimators.indicator import fitted_indicator
+from skbayes_latent.inputs.bounds import read_bounds
 from skbayes_latent.inputs.tables import Table
 from skbayes_latent.models.columns.encoding import Encoding, imputation_encoding
 from skbayes_latent.models.predictive.predictive import Predictive
@@ -27,7 +30,8 @@ class BayesianImputer(TableCompleter):
     """Fill gaps with their posterior mean under a Bayesian mixture of Gaussians.
 
     Numeric columns may be skewed, bounded, zero-inflated, counts or ratings. Columns of strings,
-    booleans or a category dtype are filled with their likeliest level.
+    booleans or a category dtype are filled with their likeliest level. Dates and durations are
+    filled as such. Identifiers and free text are carried along unchanged.
 
     Parameters
     ----------
@@ -36,12 +40,18 @@ class BayesianImputer(TableCompleter):
         classical normal model, and much the quickest.
     categorical_features : list of str, int or bool, default=None
         Numeric columns that hold category codes: names, positions, or one flag a column.
+    passthrough : list of str, int or bool, default=None
+        More columns to carry along unchanged. They are not filled, and inform no fill.
+    derived : dict, default=None
+        Columns that follow from others, as `DataFrame.eval` reads them:
+        ``{"bmi": "weight / height**2"}``. Every completion agrees with these expressions.
     missing_values : number or str, default=np.nan
         What marks a gap. NaN, None, nulls and blank strings always do.
-    min_value, max_value : float or array-like of shape (n_features,), default=-inf and inf
-        Bounds to which the distribution of each numeric gap is truncated.
+    min_value, max_value : float, array-like, dict or Series, default=-inf and inf
+        Bounds to which the distribution of each numeric gap is truncated: one for all columns,
+        one a column, or by name. A value may name another column, for a limit that differs by row.
     sample_posterior : bool, default=False
-        Make `transform` return one random completion instead of the mean.
+        Make `transform` return a random completion instead of the mean, a new one at each call.
     add_indicator : bool, default=False
         Append a 0/1 column for each column that had gaps at `fit`.
     keep_empty_features : bool, default=False
@@ -61,6 +71,8 @@ class BayesianImputer(TableCompleter):
     n_components_ : int
     categories_ : list of ndarray or None
         Each column's levels; None for a numeric column.
+    passthrough_ : list
+        The columns that are carried along: identifiers, free text and those in `passthrough`.
     indicator_ : MissingIndicator or None
         Its ``features_`` are the columns that get an indicator.
     posterior_ : dict of ndarray of shape (n_walkers, n_draws, n_components, ...)
@@ -83,6 +95,8 @@ class BayesianImputer(TableCompleter):
         *,
         n_components: int | str = "auto",
         categorical_features: Any = None,
+        passthrough: Any = None,
+        derived: Any = None,
         missing_values: Any = np.nan,
         min_value: Any = -np.inf,
         max_value: Any = np.inf,
@@ -97,6 +111,8 @@ class BayesianImputer(TableCompleter):
     ) -> None:
         self.n_components = n_components
         self.categorical_features = categorical_features
+        self.passthrough = passthrough
+        self.derived = derived
         self.missing_values = missing_values
         self.min_value = min_value
         self.max_value = max_value
@@ -113,12 +129,17 @@ class BayesianImputer(TableCompleter):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the joint distribution of the columns of X. `y` is ignored."""
         self._check_arguments()
-        table, ordered = self._learn_table(X, self.categorical_features, self.missing_values)
-        bounds = self._bounds(table)
+        table = self._learn_table(
+            X, self.categorical_features, self.missing_values, self.passthrough
+        )
+        bounds = read_bounds(table, self.min_value, self.max_value, self.missing_values).columns
+        table = self._learn_derived(table, self.derived, bounds)
         self._choose_columns(table)
 
         rng = np.random.default_rng(seed_from(self.random_state))
-        encoding, exact = imputation_encoding(table.values, table.categorical, ordered, bounds, rng)
+        encoding, exact = imputation_encoding(
+            table.values, table.categorical, table.ordered, bounds, rng
+        )
         batch = encoding.training_batch(table.values)
         self.n_components_ = (
             auto_components(batch, encoding.levels, rng)
@@ -160,22 +181,8 @@ class BayesianImputer(TableCompleter):
         if np.ndim(self.missing_values):
             raise ValueError(f"missing_values must be one value; got {self.missing_values!r}.")
 
-    def _bounds(self, table: Table) -> Floats:
-        bounds = np.empty((self.n_features_in_, 2))
-        for side, (name, default) in enumerate({"min_value": -np.inf, "max_value": np.inf}.items()):
-            given = np.asarray(getattr(self, name), dtype=float)  # None becomes NaN.
-            if given.shape not in ((), (len(bounds),)):
-                raise ValueError(
-                    f"{name} must be a number, or one for each of the {len(bounds)} columns of X; "
-                    f"its shape is {given.shape}."
-                )
-            bounds[:, side] = np.where(np.isnan(given), default, given)
-        for column in np.flatnonzero(bounds[:, 0] >= bounds[:, 1]):
-            raise ValueError(f"min_value must be below max_value in column {table.name(column)!r}.")
-        return bounds
-
     def _choose_columns(self, table: Table) -> None:
-        empty = table.missing.all(axis=0) & (not self.keep_empty_features)
+        empty = table.empty & (not self.keep_empty_features)
         self._kept_ = np.flatnonzero(~empty)
         if empty.any():
             warnings.warn(
@@ -184,13 +191,16 @@ class BayesianImputer(TableCompleter):
                 "Pass keep_empty_features=True to keep them, filled with zeros.",
                 stacklevel=4,
             )
-        self._flagged_ = table.missing.any(axis=0) & bool(self.add_indicator)
+        self._flagged_ = np.logical_and(table.missing.any(axis=0), self.add_indicator)
 
     @property
     def indicator_(self) -> MissingIndicator | None:
         check_is_fitted(self)
-        one_row = np.where(self._flagged_, np.nan, 0.0)[None]
-        return MissingIndicator(error_on_new=False).fit(one_row) if self.add_indicator else None
+        if not self.add_indicator:
+            return None
+        return fitted_indicator(
+            self._flagged_, self.missing_values, getattr(self, "feature_names_in_", None)
+        )
 
     @property
     def posterior_(self) -> Draws:
@@ -225,7 +235,7 @@ class BayesianImputer(TableCompleter):
         """
         model, table = self._prepare(X, for_means=not self.sample_posterior)
         if self.sample_posterior:
-            fills = model.draws(table.values, 1, seed_from(self.random_state))[0]
+            fills = model.draws(table.values, 1, fresh_seed(self, table))[0]
         else:
             fills = model.means(table.values)
         indicators = {}
@@ -233,17 +243,21 @@ class BayesianImputer(TableCompleter):
             names = self.get_feature_names_out()[len(self._kept_) :]
             flags = table.missing[:, self._flagged_].astype(table.values.dtype)
             indicators = dict(zip(names, flags.T, strict=True))
-        return table.completed(fills, self._kept_, as_given=False, extra=indicators)
+        return self._transformed(table, fills, self._kept_, indicators)
 
-    def sample_imputations(self, X: Any, n_imputations: int = 20) -> list[Any]:
+    def sample_imputations(
+        self, X: Any, n_imputations: int = 20, *, shift: Any = None
+    ) -> list[Any]:
         """Return random completions of X, each of X's own type, for multiple imputation.
 
         They differ as much as the gaps and the model's parameters are uncertain. Pass the
         analyses of them to `pool`.
+
+        `shift`, such as ``{"pressure": -5}``, is added to a column's drawn gaps, for a sensitivity
+        analysis. An amount may also be an array with one value a row.
         """
         model, table = self._prepare(X)
-        seed = seed_from(self.random_state)
-        return sample_tables(model, table, table.values, self._kept_, n_imputations, seed)
+        return self._sample_tables(model, table, table.values, self._kept_, n_imputations, shift)
 
     def imputation_interval(self, X: Any, level: float = 0.95) -> tuple[Any, Any]:
         """Return two tables of X's own type, with the ends of each gap's central interval.
@@ -251,11 +265,13 @@ class BayesianImputer(TableCompleter):
         Observed cells are their own interval. Unordered categories have none, and stay gaps.
         """
         model, table = self._prepare(X)
-        return interval_tables(model, table, table.values, self._kept_, level)
+        return self._interval_tables(model, table, table.values, self._kept_, level)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the mean log predictive density of the observed cells of a row of X."""
         model, table = self._prepare(X)
+        if not len(table.values):
+            raise ValueError("X needs at least one row to be scored.")
         return float(model.log_densities(table.values).mean())
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:

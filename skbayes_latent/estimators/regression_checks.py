@@ -5,7 +5,9 @@ import warnings
 import numpy as np
 
 from skbayes_latent._typing import Floats
-from skbayes_latent.inputs.tables import MAX_COLUMNS, Table
+from skbayes_latent.estimators.design import coefficient_counts
+from skbayes_latent.inputs.schema import MAX_COLUMNS
+from skbayes_latent.inputs.tables import Table
 from skbayes_latent.models.columns.encoding import Encoding
 from skbayes_latent.models.gaussian.batches import Batch
 from skbayes_latent.models.regression.derived import find_product
@@ -19,7 +21,12 @@ def check_size(table: Table, y: Floats, fit_intercept: bool) -> None:
     n_known = np.count_nonzero(~np.isnan(y))
     if n_known < 3:
         raise ValueError(f"A regression needs 3 known values of y; got {n_known} sample(s).")
-    n_coefficients = sum(1 if each is None else len(each) - 1 for each in table.categories)
+    if table.carried.all():
+        raise ValueError(
+            f"X has no predictor: {table.schema.labels} look like identifiers or free text, "
+            "since most of their values occur once."
+        )
+    n_coefficients = sum(coefficient_counts(table.schema))
     if n_coefficients > MAX_COLUMNS:
         raise ValueError(
             f"With one for each level of its category columns, X needs {n_coefficients:,} "
@@ -30,7 +37,7 @@ def check_size(table: Table, y: Floats, fit_intercept: bool) -> None:
             f"Column {table.name(table.categorical.argmax())!r} holds categories, whose first "
             "level needs an intercept. Use fit_intercept=True, or one-hot encode it."
         )
-    empty = [table.name(column) for column in np.flatnonzero(table.missing.all(axis=0))]
+    empty = [table.name(column) for column in np.flatnonzero(table.empty)]
     if empty:
         message = f"Features without any observed values get a coefficient of zero: {empty}."
         warnings.warn(message, stacklevel=_CALLER)

@@ -17,7 +17,7 @@ from skbayes_latent.estimators.base import (
     seed_from,
     tail_probabilities,
 )
-from skbayes_latent.estimators.completion import TableCompleter, interval_tables, sample_tables
+from skbayes_latent.estimators.completion import TableCompleter
 from skbayes_latent.estimators.design import describe_design, outcome_scale, posterior_of
 from skbayes_latent.estimators.regression_checks import (
     check_flat_prior,
@@ -26,6 +26,7 @@ from skbayes_latent.estimators.regression_checks import (
     warn_of_products,
 )
 from skbayes_latent.estimators.reports import arviz_data, summary_table
+from skbayes_latent.estimators.selection import ColumnImportances
 from skbayes_latent.inputs.outcomes import read_outcome
 from skbayes_latent.inputs.tables import Table
 from skbayes_latent.models.columns.encoding import Encoding, regression_encoding
@@ -38,11 +39,12 @@ from skbayes_latent.models.regression.regression_predictive import Kept, Outcome
 from skbayes_latent.models.sampling.driver import Result, sample, stock_plan
 
 
-class BayesianMissingRegressor(RegressorMixin, TableCompleter):
+class BayesianMissingRegressor(ColumnImportances, RegressorMixin, TableCompleter):
     """Bayesian linear regression that integrates out the gaps in X, at `fit` and at `predict`.
 
     It assumes a linear outcome with normal noise, and gaps that are missing at random. Gaps in y
-    are allowed. A category column gets one coefficient for each level but its first.
+    are allowed. A category column gets one coefficient for each level but its first, a date
+    or duration one a day, and an identifier or free text none.
 
     Parameters
     ----------
@@ -78,6 +80,10 @@ class BayesianMissingRegressor(RegressorMixin, TableCompleter):
         ``coef``, ``intercept`` and ``noise_std``.
     categories_ : list of ndarray or None
         Each column's levels; None for a numeric column.
+    passthrough_ : list
+        The identifiers and free text, which are no predictors.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's largest absolute coefficient, for a feature selector's `importance_getter`.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
 
@@ -127,11 +133,11 @@ class BayesianMissingRegressor(RegressorMixin, TableCompleter):
         check_choice(self.prior, "prior", ("ridge", "flat"))
         check_choice(self.fit_intercept, "fit_intercept", (False, True))
         check_sampling(self.n_walkers, self.n_draws)
-        table, ordered = self._learn_table(X, None, np.nan)
+        table = self._learn_table(X)
         y = read_outcome(y, len(table.values))
         check_size(table, y, self.fit_intercept)
 
-        encoding = regression_encoding(table.values, table.categorical, ordered)
+        encoding = regression_encoding(table.values, table.categorical, table.ordered)
         y = set_aside_outliers(table, encoding, y)
         design = describe_design(table, self._column_names(table), encoding)
         intercept = bool(self.fit_intercept or design.constant)
@@ -209,7 +215,7 @@ class BayesianMissingRegressor(RegressorMixin, TableCompleter):
         """Fill each gap of X with its mean given the row's other predictors, never given y."""
         model, table = self._prepare(X)
         fills = model.predictors().means(table.values)
-        return table.completed(fills, np.arange(self.n_features_in_), as_given=False)
+        return self._transformed(table, fills, np.arange(self.n_features_in_))
 
     def _conditioned(self, X: Any, y: Any) -> tuple[Predictive, Table, Floats, np.ndarray]:
         model, table = self._prepare(X)
@@ -227,14 +233,11 @@ class BayesianMissingRegressor(RegressorMixin, TableCompleter):
 
     def sample_imputations(self, X: Any, n_imputations: int = 20, y: Any = None) -> list[Any]:
         """Return random completions of X, each of X's own type. They use `y` only if passed."""
-        model, table, values, columns = self._conditioned(X, y)
-        return sample_tables(
-            model, table, values, columns, n_imputations, seed_from(self.random_state)
-        )
+        return self._sample_tables(*self._conditioned(X, y), n_imputations)
 
     def imputation_interval(self, X: Any, level: float = 0.95, y: Any = None) -> tuple[Any, Any]:
         """Return two tables with the ends of each gap's central interval, given `y` if passed."""
-        return interval_tables(*self._conditioned(X, y), level)
+        return self._interval_tables(*self._conditioned(X, y), level)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Return each parameter's mean, sd, central interval, bulk ESS and R-hat."""

@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.utils import column_or_1d
 
 from skbayes_latent._typing import Floats
-from skbayes_latent.inputs.columns import read_column
+from skbayes_latent.inputs.numeric import read_numbers
 from skbayes_latent.inputs.tables import LARGEST
 
 
@@ -22,7 +22,7 @@ def read_outcome(y: Any, n_rows: int) -> Floats:
     if cells.dtype.kind in "biuf":
         values = cells.astype(float)
     else:
-        values = read_column(pd.Series(cells, name="y"), None, np.nan)[0]
+        values = read_numbers(pd.Series(cells, name="y"), np.nan)[0]
     if (np.abs(values) > LARGEST).any():
         raise ValueError("Input y contains infinity or a value too large to model.")
     return values

@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 from sklearn.utils import check_scalar
 
 from skbayes_latent._typing import Booleans, Floats
-from skbayes_latent.inputs.tables import as_cells
+from skbayes_latent.inputs.frames import as_cells
 from skbayes_latent.plot._axes import axes_or_new, label_columns, label_rows, legend_above
 
 COLOURS = {"Observed": "0.9", "Missing": "C1"}

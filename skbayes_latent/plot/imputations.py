@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from skbayes_latent.inputs.tables import Table, as_cells, find_columns
+from skbayes_latent.inputs.frames import as_cells
+from skbayes_latent.inputs.names import find_columns
+from skbayes_latent.inputs.tables import Table
 from skbayes_latent.plot._axes import as_label, axes_or_new, label_columns, label_rows, legend_above
 
 MAX_CELLS = 120
@@ -182,7 +184,7 @@ def _read(model: Any, X: Any) -> Table:
             f"Expected {model.n_features_in_} columns; got {cells.shape[1]}. If the imputer drops "
             "an empty column, leave it out or set keep_empty_features=True."
         )
-    return Table.read(X, cells, model.categories_, getattr(model, "missing_values", np.nan))
+    return Table.read(X, cells, model._schema, getattr(model, "missing_values", np.nan))
 
 
 def _position(table: Table, column: Any) -> int:

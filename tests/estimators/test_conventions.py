@@ -4,11 +4,13 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_selection import SelectFromModel
 from sklearn.utils import estimator_checks
-from support import fit_imputer, fit_regressor, hide, mixed_frame, normal_table
+from support import SCALES, fit_imputer, fit_regressor, hide, mixed_frame, normal_table
 
 from skbayes_latent import BayesianImputer, BayesianMissingRegressor
 from skbayes_latent.models.sampling import driver
@@ -73,6 +75,40 @@ def test_threads_share_a_fitted_estimator(fit):
     with ThreadPoolExecutor(4) as threads:
         for result in threads.map(use, range(8)):
             assert_array_equal(result, use(0))
+
+
+@both
+def test_numpy_s_global_seed_repeats_an_unseeded_fit(fit):
+    X, results = hide(normal_table(60)), []
+    for seed in (1, 1, 2):
+        np.random.seed(seed)  # noqa: NPY002
+        results.append(fit(X, random_state=None).sample_imputations(X, 1))
+    assert_array_equal(results[0], results[1])
+    assert not np.array_equal(results[0], results[2])
+
+
+@pytest.mark.parametrize("marker", [np.nan, 0, -999, "?"])
+def test_the_indicator_finds_the_imputer_s_own_marker(marker):
+    X = hide(normal_table(40))
+    X[:, 2] = 1
+    marked = pd.DataFrame(X, columns=list("abcd")).astype(object if marker == "?" else float)
+    marked[np.isnan(X)] = marker
+    model = fit_imputer(marked, missing_values=marker, add_indicator=True, n_components=1)
+    assert_array_equal(model.indicator_.transform(marked), np.isnan(X)[:, [0, 1, 3]])
+    assert_array_equal(model.indicator_.get_feature_names_out(), model.get_feature_names_out()[4:])
+
+
+def test_selectors_choose_columns_or_say_how():
+    frame = mixed_frame(100)[["kind", "count"]].assign(name=[f"n{i}" for i in range(100)])
+    y = 5.0 * (frame["kind"] == "cow") + np.random.default_rng(0).normal(size=100)
+    regressor = BayesianMissingRegressor(random_state=0)
+    selector = SelectFromModel(regressor, importance_getter="feature_importances_").fit(frame, y)
+    assert list(selector.get_feature_names_out()) == ["kind"]
+    # Three columns and three coefficients, so nothing else would notice.
+    with pytest.raises(ValueError, match=r"'kind' has 2 coefficients.*importance_getter"):
+        SelectFromModel(selector.estimator_, prefit=True).get_support()
+    X = normal_table(100) / SCALES
+    assert SelectFromModel(regressor).fit(X, X[:, 2] + y / 20).get_support(True).tolist() == [2]
 
 
 @both

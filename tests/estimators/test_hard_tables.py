@@ -1,6 +1,5 @@
 """Tables that break other tools. Each test runs on the imputer and on the regressor."""
 
-import datetime
 import io
 
 import numpy as np
@@ -247,7 +246,9 @@ def test_an_unseen_level_passes_through_and_an_all_gap_column_is_filled(fit):
     frame = mixed_frame()
     model = fit(frame)
     new = frame.iloc[:2].assign(size=[np.nan, 8.0], kind=["dog", None], grade=np.nan, large=None)
-    filled = model.transform(new)
+    with pytest.warns(UserWarning, match="never saw.*1 in 1 row.*'kind', such as 'dog'") as caught:
+        filled = model.transform(new)
+    assert [each.filename for each in caught] == [__file__]
     assert filled["kind"].iloc[0] == "dog"
     assert not filled.isna().any(axis=None)
     assert set(filled["grade"]) <= {"low", "mid", "high"}
@@ -267,10 +268,10 @@ def test_hundreds_of_levels(fit):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (pd.date_range("2020-01-01", periods=200), "dates or times. Convert it"),
-        ([datetime.date(2020, 1, 1)] * 200, "dates or times. Convert it"),
         (pd.date_range("2020-01-01", periods=200).strftime("%d/%m/%Y"), "holds dates"),
-        ([f"note number {i}" for i in range(200)], "free text.*Leave it out"),
+        (pd.date_range("2020-01-01", periods=200).strftime("%d %b %Y"), "holds dates"),
+        (["soon", *pd.date_range("2020-01-01", periods=199).astype(str)], "'soon' cannot be read"),
+        (["2020-01-01", "2020-01-01 10:00Z"] * 100, "mixes dates with a time zone and"),
         (["?", *map(str, range(199))], "'\\?' is not one.*na_values"),
         (["1", "2", "3", "NA"] * 50, "'NA' is not one"),
         ([f"{i},5" for i in range(200)], "is not one.*decimal="),
@@ -320,7 +321,8 @@ def test_a_row_is_filled_the_same_alone_shuffled_and_with_any_n_jobs(fit):
         (sparse.eye(20, 4, format="csr"), "[Ss]parse"),
         (pd.DataFrame(np.eye(4)).astype(pd.SparseDtype(float)), "Sparse"),
         (np.empty((0, 4)), "0 sample"),
-        (pd.DataFrame(columns=range(4)), "at least one row"),
+        (pl.LazyFrame(np.eye(4)), "Collect it first"),
+        (np.full((1, 4), 2**53 + 1), "9007199254740993 is too long"),
         (np.ones((5, 3)), "3 features"),
         ([[1, 2, 3, -np.inf]], "infinity"),
         ([[1, 2, 3, "four"]], "'four' is not one"),
@@ -332,6 +334,8 @@ def test_bad_new_rows_are_refused(fit, X, message):
 
 
 def test_stated_limits(fit):
+    with pytest.raises(ValueError, match="at least one row"):
+        fit(pd.DataFrame(columns=range(4)))
     with pytest.raises(ValueError, match="2,001 columns, and the limit is 2,000"):
         fit(np.zeros((5, 2001)))
     with pytest.raises(ValueError, match="'id' has 5,001 levels, and the limit is 5,000"):

@@ -194,7 +194,6 @@ def test_bounds_hold_for_constant_and_empty_columns():
 def test_sample_posterior_draws_afresh_for_each_row_and_seed():
     X = hide(normal_table(100))
     model = fit_imputer(X, sample_posterior=True, n_components=1)
-    assert_array_equal(model.transform(X), model.transform(X))
     assert not np.array_equal(
         model.transform(X), fit_imputer(X, sample_posterior=True, random_state=1).transform(X)
     )
