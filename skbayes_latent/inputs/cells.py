@@ -16,6 +16,8 @@ GAP_MARK = re.compile(r"\s*(#?n[./]?a\.?|null|missing|[-.?]+)\s*", re.I)
 _BLANKS = frozenset(["", "nan", "NaT", "<NA>"])
 """Gaps, as NumPy and pandas write them in text."""
 _INVISIBLE = dict.fromkeys([0x200B, 0xFEFF])
+_SIGNS = str.maketrans("\u2212\uff0d\uff0e", "--.")
+"""Typeset and full-width signs. `float` reads every script's digits itself."""
 
 
 def spelling(value: Any) -> str:
@@ -30,7 +32,7 @@ def spelling(value: Any) -> str:
 def number(value: Any) -> float | None:
     if isinstance(value, str | numbers.Real | decimal.Decimal | np.bool_) and "_" not in str(value):
         try:
-            return float(value)
+            return float(value.translate(_SIGNS) if isinstance(value, str) else value)
         except ValueError:
             return None
     return None

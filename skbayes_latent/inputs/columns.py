@@ -80,6 +80,8 @@ def _holds_times(name: Any, values: list[Any]) -> bool:
             f"Column {name!r} holds dates in a local format, such as {local[0]!r}. Convert it "
             "with pandas.to_datetime and name the format, or list it in the imputer's passthrough."
         )
+    if len(values) <= FEW and _all_text(values) and "day" in values[0]:
+        return False  # "3 days" and "7 days" are more likely the arms of a trial.
     n_times = sum(map(is_time, values))
     return n_times == len(values) or n_times > max(FEW, len(values) / 2)
 

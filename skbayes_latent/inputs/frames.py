@@ -20,8 +20,10 @@ def as_cells(X: Any) -> Any:
     if isinstance(X, pd.DataFrame):
         return _from_pandas(X)
     if not isinstance(X, np.ndarray | list):
-        frame = nw.from_native(X, pass_through=True)
-        if isinstance(frame, nw.LazyFrame):
+        # narwhals warns when it is given a Dask frame.
+        is_dask = hasattr(X, "map_partitions")
+        frame = None if is_dask else nw.from_native(X, pass_through=True)
+        if is_dask or isinstance(frame, nw.LazyFrame):
             raise TypeError(
                 "X is a lazy frame. Collect it first, with X.collect() or for Dask X.compute(), "
                 "or map a fitted estimator over its partitions."

@@ -1,8 +1,11 @@
 """Tables as they load and as they are served, through the estimators."""
 
+import itertools
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
+import as_loaded
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -128,6 +131,23 @@ def test_other_frames_to_pandas_and_empty_or_null_chunks(fit):
         assert isinstance(filled["grade"].dtype, pd.CategoricalDtype)
         assert filled["grade"].tolist() == expected["grade"].tolist()
         assert_series_equal(filled["size"], expected["size"])
+
+
+def test_dask_partitions():
+    frame = hide(mixed_frame(100)).reset_index(drop=True).astype({"large": object})
+    frame = frame.assign(part=np.arange(100) // 25)
+    model, lazy = fit_imputer(frame, n_components=1), dd.from_pandas(frame, npartitions=4)
+    expected = model.transform(frame[frame["part"] != 1])
+    filled = lazy[lazy["part"] != 1].map_partitions(model.transform, meta=expected).compute()
+    assert_allclose(filled["size"], expected["size"])
+    assert filled["large"].astype(str).tolist() == expected["large"].astype(str).tolist()
+    with pytest.raises(TypeError, match="Collect it first"):
+        model.transform(lazy)
+
+
+def test_real_tables_impute_as_they_load():
+    for name, table in itertools.islice(as_loaded.tables(), 4):
+        assert as_loaded.faults(table, "pandas")[0] == [], name
 
 
 def test_sample_posterior_is_fresh_but_repeats_as_a_sequence():

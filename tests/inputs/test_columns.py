@@ -51,6 +51,7 @@ def fill(table, value):
         ([f"town {i // 2}" for i in range(300)], "levels"),
         (["red", "green", "blue"], "levels"),
         (["01234", "56789"] * 9, "levels"),
+        (["3 days", "7 days"] * 9, "levels"),
         (np.arange(30), "numbers"),
         (1e18 * np.arange(30), "numbers"),
         (DAYS.strftime("%Y/%m/%d"), "times"),
@@ -77,6 +78,10 @@ def test_kinds(cells, kind):
 )
 def test_a_level_is_itself_in_any_type_or_spelling(levels, served, places):
     assert_array_equal(serve(learn(levels), pd.DataFrame({"c": served})).values[:, 0], places)
+
+
+def test_typeset_numbers():
+    assert learn(["\u22122.5", "\uff13\uff0e\uff15"]).values[:, 0].tolist() == [-2.5, 3.5]
 
 
 def test_spaces_merge_levels_at_fit_and_case_does_not():
