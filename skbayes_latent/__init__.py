@@ -8,7 +8,8 @@ from skbayes_latent.estimators.allele_counts import (
 )
 from skbayes_latent.estimators.allele_em import ABOAlleleEM, AlleleEM
 from skbayes_latent.estimators.imputer import BayesianImputer
-from skbayes_latent.estimators.regressor import BayesianMissingRegressor
+
+BayesianMissingRegressor = None
 from skbayes_latent.locus import Locus
 from skbayes_latent.pooling import pool, pool_test
 from skbayes_latent.validation import check_imputation

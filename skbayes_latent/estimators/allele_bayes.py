@@ -18,7 +18,7 @@ from skbayes_latent.models.alleles.moves import AlleleDensity, AlleleSweep
 from skbayes_latent.models.alleles.posterior import MIN_PRIOR
 from skbayes_latent.models.alleles.quadrature import posterior_means, posterior_summaries
 from skbayes_latent.models.sampling.diagnostics import judge
-from skbayes_latent.models.sampling.driver import Plan, sample, stock_plan
+from skbayes_latent.models.sampling.driver import Plan, Sampling, sample, stock_plan
 
 
 class AlleleBayes(AlleleEstimator):
@@ -106,8 +106,8 @@ class AlleleBayes(AlleleEstimator):
         """
         check_sampling(self.n_walkers, self.n_draws)
         self._pool(X, sample_size, sample_weight)
-        seed = seed_from(self.random_state)
-        result = sample(*self._planned(), seed=seed, moves=self.moves, verbose=self.verbose)
+        sampling = Sampling(seed_from(self.random_state), moves=self.moves, verbose=self.verbose)
+        result = sample(*self._planned(), sampling)
         self.converged_, self.n_iter_ = result.converged, result.n_steps
         draws = np.ascontiguousarray(accept(result)["allele_freq"])
         forms, freq = self._forms(), draws.reshape(-1, draws.shape[2]).T.copy()
@@ -192,7 +192,7 @@ class AlleleBayes(AlleleEstimator):
     def _draws_of(self, counts: Floats) -> Floats:
         """Sample one row. The seed is fixed, so that its answer depends on nothing else."""
         model = AlleleSweep(self._forms(), np.rint(counts), self._prior())
-        draws = accept(sample(model, model.plan(None, None), seed=0))["allele_freq"]
+        draws = accept(sample(model, model.plan(None, None), Sampling(0)))["allele_freq"]
         return draws.reshape(-1, draws.shape[2])
 
 

@@ -1,8 +1,8 @@
-"""What the imputer and the regressor share: reading tables, and handing them back completed."""
+"""What the table estimators share: reading tables, and handing them back completed."""
 
 import numbers
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn import get_config
@@ -13,12 +13,18 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from skbayes_latent._typing import Floats, Integers
 from skbayes_latent.estimators.base import LatentEstimator, seed_from, tail_probabilities
 from skbayes_latent.estimators.derived import Derived
+from skbayes_latent.estimators.plain import as_plain, from_plain
 from skbayes_latent.inputs.columns import CARRIED
 from skbayes_latent.inputs.frames import as_cells
+from skbayes_latent.inputs.groups import Groups
+from skbayes_latent.inputs.names import find_column, find_columns, labels_of
 from skbayes_latent.inputs.schema import Schema
 from skbayes_latent.inputs.shifts import read_shift
 from skbayes_latent.inputs.tables import Table
-from skbayes_latent.models.predictive.predictive import Predictive
+from skbayes_latent.models.predictive.blocks import Query
+from skbayes_latent.models.predictive.predictive import Completer, Predictive
+from skbayes_latent.models.sampling.driver import Sampling
+from skbayes_latent.models.table.model import TableModel
 
 INTERVAL_DRAWS = 1000
 """Behind the interval of a cell that a derived column ties to others."""
@@ -27,9 +33,36 @@ _INTERVAL_CELLS = 2000
 
 
 class TableCompleter(OneToOneFeatureMixin, TransformerMixin, LatentEstimator):
+    groups: Any
+    n_walkers: int | None
+    n_draws: int | None
+    n_jobs: int | None
     random_state: Any
+    verbose: bool
     _schema_: dict[str, Any]
     _derived_: tuple[Any, ...] | None
+    _groups_: Groups | None
+    _table_model_: Predictive
+    _STORED: ClassVar[dict[str, Any]] = {"_groups_": Groups, "_table_model_": TableModel}
+    """The attributes that are pickled by `as_plain`, and their kinds."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if "_table_model_" in state:
+            state["_table_model_"] = self._table_model_.model
+        return state | {name: as_plain(state[name]) for name in self._STORED if name in state}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        fitted = vars(self)
+        for name in fitted.keys() & self._STORED:
+            fitted[name] = from_plain(self._STORED[name], fitted[name])
+        if "_table_model_" in fitted:
+            self._table_model_ = Predictive(fitted["_table_model_"])
+
+    def _sampling(self) -> Sampling:
+        seed, moves = seed_from(self.random_state), getattr(self, "moves", None)
+        return Sampling(seed, self.n_walkers, self.n_draws, moves, self.n_jobs, self.verbose)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -58,14 +91,24 @@ class TableCompleter(OneToOneFeatureMixin, TransformerMixin, LatentEstimator):
 
     def _learn_table(
         self, X: Any, declared: Any = None, missing_values: Any = np.nan, passthrough: Any = None
-    ) -> Table:
-        """Read the table of a `fit`, and remember how."""
+    ) -> tuple[Table, Integers | None]:
+        """Read the table of a `fit`, and remember how. Also return each row's cluster."""
+        column, groups, self._groups_ = None, None, None
+        if self.groups is not None:
+            cells = as_cells(X)
+            if np.ndim(self.groups):
+                raise ValueError("groups must name one column of X, which holds the labels.")
+            column = find_column(self.groups, labels_of(cells), "groups")
+            passthrough = find_columns(passthrough, cells, "passthrough", by_label=True)
+            passthrough[column] = True
         table = Table.learn(X, declared, missing_values, passthrough)
         self._check_names(table.cells, reset=True)
         self._schema_, self._derived_ = table.schema._asdict(), None
         self.categories_ = table.categories
         self.passthrough_ = [table.name(j) for j in np.flatnonzero(table.schema.flags(CARRIED))]
-        return table
+        if column is not None:
+            self._groups_, groups = Groups.learn(column, table.columns[column], missing_values)
+        return table, groups
 
     def _learn_derived(self, table: Table, expressions: Any, bounds: Floats) -> Table:
         """Remember the derived columns, and return the table with what they determine."""
@@ -82,6 +125,11 @@ class TableCompleter(OneToOneFeatureMixin, TransformerMixin, LatentEstimator):
         table.warn_of_unseen()
         return derived.computed(table) if derived else table
 
+    def _query(self, table: Table, missing_values: Any = np.nan) -> Query:
+        known = self._groups_
+        groups = known and known.read(table.columns[known.column], missing_values)
+        return Query(table.values, groups)
+
     def _transformed(
         self, table: Table, fills: Floats, kept: Integers, extra: dict[str, Any] | None = None
     ) -> Any:
@@ -96,35 +144,36 @@ class TableCompleter(OneToOneFeatureMixin, TransformerMixin, LatentEstimator):
 
     def _sample_tables(
         self,
-        model: Predictive,
+        model: Completer,
         table: Table,
-        values: Floats,
+        query: Query,
         kept: Integers,
         n_imputations: int,
         shift: Any = None,
     ) -> list[Any]:
-        """Draw completions of `table`, from `values`: its own, perhaps with others after them."""
+        """Draw completions of `table`, from the `query`: its values, perhaps with y after them."""
         check_scalar(n_imputations, "n_imputations", numbers.Integral, min_val=1)
         derived = self._derived
         amounts = (
             0 if shift is None else read_shift(shift, table, derived.targets if derived else ())
         )
-        fills = model.draws(values, n_imputations, seed_from(self.random_state))
-        fills = _own_fills(fills, table, values) + amounts
+        fills = model.draws(query, n_imputations, seed_from(self.random_state), self.n_jobs)
+        fills = _own_fills(fills, table, query) + amounts
         return _tables(derived.reconciled(table, fills) if derived else fills, table, kept)
 
     def _interval_tables(
-        self, model: Predictive, table: Table, values: Floats, kept: Integers, level: float
+        self, model: Completer, table: Table, query: Query, kept: Integers, level: float
     ) -> tuple[Any, Any]:
         probabilities = tail_probabilities(level)
-        ends = _own_fills(model.intervals(values, probabilities), table, values)
+        ends = _own_fills(model.intervals(query, probabilities, self.n_jobs), table, query)
         if derived := self._derived:
-            _tie_intervals(ends, model, table, values, derived, probabilities)
+            _tie_intervals(ends, model, table, query, derived, probabilities)
         lower, upper = _tables(ends, table, kept)
         return lower, upper
 
 
-def _own_fills(fills: Floats, table: Table, values: Floats) -> Floats:
+def _own_fills(fills: Floats, table: Table, query: Query) -> Floats:
+    values = query.values
     if values.shape[1] == table.values.shape[1]:
         return fills
     return fills[:, np.nonzero(np.isnan(values))[1] < table.values.shape[1]]
@@ -137,9 +186,9 @@ def _tables(fills: Floats, table: Table, kept: Integers) -> list[Any]:
 
 def _tie_intervals(
     ends: Floats,
-    model: Predictive,
+    model: Completer,
     table: Table,
-    values: Floats,
+    query: Query,
     derived: Derived,
     probabilities: tuple[float, float],
 ) -> None:
@@ -150,7 +199,8 @@ def _tie_intervals(
     for start in range(0, len(every), size):
         rows = every[start : start + size]
         part = replace(table, values=table.values[rows], missing=table.missing[rows])
-        draws = _own_fills(model.draws(values[rows], INTERVAL_DRAWS, 0), part, values[rows])
+        asked = query.take(rows)
+        draws = _own_fills(model.draws(asked, INTERVAL_DRAWS, 0), part, asked)
         draws = derived.reconciled(part, draws, quiet=True)[:, affected[rows][gaps[rows]]]
         own = places[rows][affected[rows]]
         quantiles = np.quantile(draws, probabilities, axis=0, method="inverted_cdf")

@@ -2,28 +2,27 @@
 
 import numbers
 import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import MissingIndicator
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from skbayes_latent._typing import Draws
-from skbayes_latent.estimators.base import atomic, check_choice, check_sampling, seed_from
+from skbayes_latent.estimators.base import atomic, check_choice, check_sampling
 from skbayes_latent.estimators.completion import TableCompleter
 from skbayes_latent.estimators.fresh_seeds import fresh_seed
 from skbayes_latent.estimators.indicator import fitted_indicator
 from skbayes_latent.inputs.bounds import read_bounds
 from skbayes_latent.inputs.tables import Table
-from skbayes_latent.models.columns.encoding import Encoding, imputation_encoding
+from skbayes_latent.models.predictive.blocks import Query
 from skbayes_latent.models.predictive.predictive import Predictive
-from skbayes_latent.models.simd.lanes import pack, unpack
-from skbayes_latent.models.table.imputation import fit_imputation, jitter_ties
-from skbayes_latent.models.table.imputation_plan import auto_components
-from skbayes_latent.models.table.mixture import Mixture
+from skbayes_latent.models.table.fitting import Data, fit_table
 
-MAX_COMPONENTS = 256
+MAX_COMPONENTS = 1024
 
 
 class BayesianImputer(TableCompleter):
@@ -40,6 +39,9 @@ class BayesianImputer(TableCompleter):
         classical normal model, and much the quickest.
     categorical_features : list of str, int or bool, default=None
         Numeric columns that hold category codes: names, positions, or one flag a column.
+    groups : str or int, default=None
+        The column that names each row's cluster, such as a pupil's school. Each cluster gets its
+        own level, and a column that is constant within clusters gets one value a cluster.
     passthrough : list of str, int or bool, default=None
         More columns to carry along unchanged. They are not filled, and inform no fill.
     derived : dict, default=None
@@ -50,6 +52,7 @@ class BayesianImputer(TableCompleter):
     min_value, max_value : float, array-like, dict or Series, default=-inf and inf
         Bounds to which the distribution of each numeric gap is truncated: one for all columns,
         one a column, or by name. A value may name another column, for a limit that differs by row.
+        Where observed values lie outside them, `fit` takes the gaps as censored.
     sample_posterior : bool, default=False
         Make `transform` return a random completion instead of the mean, a new one at each call.
     add_indicator : bool, default=False
@@ -59,7 +62,7 @@ class BayesianImputer(TableCompleter):
     n_walkers, n_draws : int, default=None
         Independent chains, and the draws kept of each. None sizes them from the table.
     n_jobs : int, default=None
-        joblib workers, across groups of eight walkers and across blocks of rows. Results do not
+        joblib workers, across groups of walkers and across blocks of rows. Results do not
         depend on it.
     random_state : int, RandomState or Generator, default=None
         Seeds `fit` and the draws.
@@ -69,6 +72,12 @@ class BayesianImputer(TableCompleter):
     Attributes
     ----------
     n_components_ : int
+    converged_ : bool
+        Whether the columns' means, spreads and correlations had stopped drifting.
+    n_iter_ : int
+        The sweeps that a walker took.
+    trace_ : dict of ndarray of shape (n_walkers, n_steps)
+        Those quantities during the warm-up, on the model's own scale.
     categories_ : list of ndarray or None
         Each column's levels; None for a numeric column.
     passthrough_ : list
@@ -95,6 +104,7 @@ class BayesianImputer(TableCompleter):
         *,
         n_components: int | str = "auto",
         categorical_features: Any = None,
+        groups: Any = None,
         passthrough: Any = None,
         derived: Any = None,
         missing_values: Any = np.nan,
@@ -111,6 +121,7 @@ class BayesianImputer(TableCompleter):
     ) -> None:
         self.n_components = n_components
         self.categorical_features = categorical_features
+        self.groups = groups
         self.passthrough = passthrough
         self.derived = derived
         self.missing_values = missing_values
@@ -129,39 +140,34 @@ class BayesianImputer(TableCompleter):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the joint distribution of the columns of X. `y` is ignored."""
         self._check_arguments()
-        table = self._learn_table(
+        table, groups = self._learn_table(
             X, self.categorical_features, self.missing_values, self.passthrough
         )
-        bounds = read_bounds(table, self.min_value, self.max_value, self.missing_values).columns
-        table = self._learn_derived(table, self.derived, bounds)
+        bounds = read_bounds(table, self.min_value, self.max_value, self.missing_values)
+        table = self._learn_derived(table, self.derived, bounds.columns)
         self._choose_columns(table)
 
-        rng = np.random.default_rng(seed_from(self.random_state))
-        encoding, exact = imputation_encoding(
-            table.values, table.categorical, table.ordered, bounds, rng
+        data = Data(table.values, table.categorical, table.ordered, groups, *bounds)
+        n_components = None if self.n_components == "auto" else int(self.n_components)
+        fit = fit_table(data, n_components, self._sampling())
+        self._table_model_, self._draws_shape_ = Predictive(fit.model), fit.shape
+        self.n_components_, self.converged_, self.n_iter_ = (
+            fit.n_components,
+            fit.converged,
+            fit.n_steps,
         )
-        batch = encoding.training_batch(table.values)
-        self.n_components_ = (
-            auto_components(batch, encoding.levels, rng)
-            if self.n_components == "auto"
-            else int(self.n_components)
-        )
-        if self.n_components_ > 1:
-            inexact = encoding.levels.dimension_starts[-1] + np.flatnonzero(~exact)
-            batch = jitter_ties(batch, inexact, rng)
-        draws, self._centre_ = fit_imputation(
-            batch,
-            encoding.levels,
-            self.n_components_,
-            n_walkers=self.n_walkers,
-            n_draws=self.n_draws,
-            seed=int(rng.integers(2**63)),
-            n_jobs=self.n_jobs,
-            verbose=self.verbose,
-        )
-        self._draws_shape_ = draws["means"].shape[:2]
-        self._packs_ = {name: pack(np.concatenate(each)) for name, each in draws.items()}
-        self._encoding_ = encoding.as_plain()
+        self._by_row_ = bounds.rows is not None
+        self.trace_ = {
+            quantity if column is None else f"{quantity} of {table.name(column)}": steps
+            for (quantity, column), steps in fit.trace.items()
+        }
+        if not fit.converged:
+            warnings.warn(
+                f"The model was still drifting after {fit.n_steps} sweeps, so some fills rest on "
+                "very few rows. plot.traces and check_imputation show which.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
         return self
 
     def _check_arguments(self) -> None:
@@ -205,22 +211,21 @@ class BayesianImputer(TableCompleter):
     @property
     def posterior_(self) -> Draws:
         check_is_fitted(self)
-        shape = self._draws_shape_
-        constants, means, precisions = (
-            unpack(self._packs_[name])[: shape[0] * shape[1]]
-            for name in ("constants", "means", "precisions")
+        shape, (constants, means, precisions, _) = (
+            self._draws_shape_,
+            self._table_model_.model.draws,
         )
         weights = np.exp(constants - 0.5 * np.linalg.slogdet(precisions)[1])
         flat = {"weights": weights, "means": means, "precisions": precisions}
         return {name: each.reshape(shape + each.shape[1:]) for name, each in flat.items()}
 
-    def _prepare(self, X: Any, *, for_means: bool = False) -> tuple[Predictive, Table]:
+    def _prepare(self, X: Any) -> tuple[Table, Query]:
         table = self._read_table(X, self.missing_values)
-        encoding = Encoding.from_plain(self._encoding_)
-        packs = self._packs_
-        if for_means and self._centre_ is not None:
-            packs = {name: pack(field) for name, field in self._centre_.items()}
-        return Predictive(encoding, Mixture(**packs), self.n_jobs), table
+        query = self._query(table, self.missing_values)
+        if self._by_row_:
+            bounds = read_bounds(table, self.min_value, self.max_value, self.missing_values)
+            query = replace(query, bounds=bounds.rows)
+        return table, query
 
     def transform(self, X: Any) -> Any:
         """Fill each gap with its posterior mean, or its likeliest level.
@@ -233,11 +238,11 @@ class BayesianImputer(TableCompleter):
             An array, unless `set_output` says otherwise. A frame with category columns comes
             back as a frame, so that they keep their dtypes.
         """
-        model, table = self._prepare(X, for_means=not self.sample_posterior)
+        (table, query), model = self._prepare(X), self._table_model_
         if self.sample_posterior:
-            fills = model.draws(table.values, 1, fresh_seed(self, table))[0]
+            fills = model.draws(query, 1, fresh_seed(self, table), self.n_jobs)[0]
         else:
-            fills = model.means(table.values)
+            fills = model.means(query, self.n_jobs)
         indicators = {}
         if self._flagged_.any():
             names = self.get_feature_names_out()[len(self._kept_) :]
@@ -256,23 +261,25 @@ class BayesianImputer(TableCompleter):
         `shift`, such as ``{"pressure": -5}``, is added to a column's drawn gaps, for a sensitivity
         analysis. An amount may also be an array with one value a row.
         """
-        model, table = self._prepare(X)
-        return self._sample_tables(model, table, table.values, self._kept_, n_imputations, shift)
+        table, query = self._prepare(X)
+        return self._sample_tables(
+            self._table_model_, table, query, self._kept_, n_imputations, shift
+        )
 
     def imputation_interval(self, X: Any, level: float = 0.95) -> tuple[Any, Any]:
         """Return two tables of X's own type, with the ends of each gap's central interval.
 
         Observed cells are their own interval. Unordered categories have none, and stay gaps.
         """
-        model, table = self._prepare(X)
-        return self._interval_tables(model, table, table.values, self._kept_, level)
+        table, query = self._prepare(X)
+        return self._interval_tables(self._table_model_, table, query, self._kept_, level)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the mean log predictive density of the observed cells of a row of X."""
-        model, table = self._prepare(X)
+        table, query = self._prepare(X)
         if not len(table.values):
             raise ValueError("X needs at least one row to be scored.")
-        return float(model.log_densities(table.values).mean())
+        return float(self._table_model_.log_densities(query, self.n_jobs).mean())
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the columns of `transform`."""

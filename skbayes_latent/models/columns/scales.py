@@ -1,40 +1,31 @@
-"""Monotone maps between numeric columns and the scale on which they are modelled.
+"""Monotone maps between numeric columns and the scale on which they are modelled."""
 
-A column is standardised and then bent, at a few knots, part of the way towards its normal scores.
-Beyond the observed range the map has slope one, so linear relations extrapolate. Every rule here
-depends on a column's shape alone, never on its units or origin.
-"""
-
-import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
-from skbayes_latent._typing import Booleans, Floats
+from skbayes_latent._typing import Booleans, Floats, Integers
+from skbayes_latent.models.columns.curves import STRAIGHT, Curves
+from skbayes_latent.models.columns.shapes import FEW_VALUES, Shape
 
-N_KNOTS = 10
-NORMAL_SHARE = 2 / 3
-"""How far a column is bent from its z-scores towards its normal scores."""
-FEW_VALUES = 12
-"""A column that repeats at most this many values is a rating, and takes no others."""
 FARTHEST = 1e100
 """Standardised values are cut here, so that their squares stay finite."""
-
-ColumnScale = tuple[object, ...]
-"""One column's entry in each field of `Scales`."""
+_INWARD = np.array([1.0, -1.0])
 
 
 class Scales(NamedTuple):
-    """One entry a numeric column. A map is x + shift + sum(bend * max(x - knot, 0))."""
+    """One entry a numeric column. It is standardised, and then follows a curve."""
 
     origins: Floats
     units: Floats
-    shifts: Floats
-    knots: Floats
-    """(column, 2, knot): of the map to the model's scale, and of the map back"""
-    bends: Floats
-    """(column, 2, knot)"""
+    there: Curves
+    """To the model's scale: see `powers`."""
+    back: Curves
+    """From it. This is flat where values pile up: see `calibration`."""
+    sharpness: Floats
+    """The share of a gap's own noise that is kept on the way back."""
+    ranges: Floats
+    """(column, 2): on the model's scale, what the fitted rows take: see `within_reach`"""
     limits: Floats
     """(column, 2): in the column's units; fills are clipped to them"""
     bounds: Floats
@@ -42,172 +33,122 @@ class Scales(NamedTuple):
     lattices: Floats
     """(column, 2): a value and the step between values, or a step of zero"""
     supports: Floats
-    """(column, FEW_VALUES): a rating's values, padded with its last; or NaN"""
+    """(column, FEW_VALUES): see `Shape.support`"""
 
-    def forward(self, values: Floats) -> Floats:
-        """Map rows of the numeric columns to the model's scale."""
+    @classmethod
+    def straight(cls, shapes: list[Shape], censored: Booleans) -> "Scales":
+        """Return scales that only standardise."""
+        size, curves = len(shapes), Curves.join([STRAIGHT] * len(shapes))
+        origins, units = np.reshape([shape.standard for shape in shapes], (size, 2)).T.copy()
+        limits = [shape.limits(censored=each) for shape, each in zip(shapes, censored, strict=True)]
+        lattices = np.reshape([(shape.distinct[0], shape.step) for shape in shapes], (size, 2))
+        supports = np.reshape([shape.support for shape in shapes], (size, FEW_VALUES))
+        supports[censored] = np.nan
+        bounds = np.tile([-np.inf, np.inf], (size, 1))
+        scales = cls(
+            origins,
+            units,
+            curves,
+            curves,
+            np.ones(size),
+            bounds,
+            bounds,
+            bounds,
+            lattices,
+            supports,
+        )
+        return scales._replace(limits=scales._snapped(np.reshape(limits, (size, 2)), scales.every))
+
+    @property
+    def every(self) -> Integers:
+        return np.arange(len(self.origins))
+
+    def standardise(self, values: Floats, columns: Integers) -> Floats:
         with np.errstate(over="ignore"):
-            standard = np.clip((values - self.origins) / self.units, -FARTHEST, FARTHEST)
-        return _bend(standard, self.shifts, self.knots[:, 0], self.bends[:, 0])
+            standard = (values - self.origins[columns]) / self.units[columns]
+        return np.clip(standard, -FARTHEST, FARTHEST, out=standard)
 
-    def capped(self, values: Floats) -> Floats:
-        """Cap rows at the fitted range, in bent columns that have a limit: skewed ones and counts.
-
-        Far out in such a column lies a typo or a heavy tail, which no straight line reaches.
-        """
-        knots = self.knots[:, 0]
-        ends = self.origins + self.units * np.array([knots.min(axis=1), knots.max(axis=1)])
-        is_capped = self.bends[:, 0].any(axis=1) & np.isfinite(self.limits).any(axis=1)
-        return np.where(is_capped, np.clip(values, *ends), values)
+    def forward(self, values: Floats, columns: Integers) -> Floats:
+        """Map values shaped (..., cell) to the model's scale; each cell is in its own column."""
+        return self.there.follow(self.standardise(values, columns), columns)
 
     def log_slope(self, values: Floats) -> Floats:
-        """Return the log derivative of `forward`, averaging the two sides of a knot."""
-        standard = (values - self.origins) / self.units
-        slope = np.ones_like(standard)
-        for knot, bend in zip(self.knots[:, 0].T, self.bends[:, 0].T, strict=True):
-            slope += bend * np.heaviside(standard - knot, 0.5)
-        return np.log(slope) - np.log(self.units)
+        """Return the log derivative of `forward` on rows, averaging the two sides of a knot."""
+        standard = self.standardise(values, self.every)
+        reach = 1e-7 * (1 + np.abs(standard))
+        above, below = (self.there.follow(standard + s * reach, self.every) for s in (1, -1))
+        return np.log((above - below) / (2 * reach)) - np.log(self.units)
 
-    def backward(self, latent: Floats, column: int, *, interval: bool = False) -> Floats:
-        """Map one column back, to values that it can take.
+    def backward(self, latent: Floats, columns: Integers) -> Floats:
+        """Map cells back to their columns' units, with no regard to limits or steps."""
+        values = self.back.follow(latent, columns)
+        values *= self.units[columns]
+        values += self.origins[columns]
+        return values
+
+    def rounded(
+        self, values: Floats, columns: Integers, limits: Floats, *, interval: bool = False
+    ) -> Floats:
+        """Return the nearest values, shaped (fill, cell), that the columns can take.
 
         The two ends of an `interval` of several steps are rounded inwards. Rounding them to the
         nearest would widen it by a step, and it would cover too often.
         """
-        standard = _bend(latent, -self.shifts[column], self.knots[column, 1], self.bends[column, 1])
-        values = np.clip(self.origins[column] + self.units[column] * standard, *self.limits[column])
-        anchor, step = self.lattices[column]
-        support = self.supports[column]
-        if not np.isnan(support[0]):
-            return support[np.searchsorted((support[1:] + support[:-1]) / 2, values)]
-        if not step:
-            return values
-        steps = (values - anchor) / step
+        values = np.clip(values, *limits.T)
+        has_support = ~np.isnan(self.supports[:, 0])
+        own = np.flatnonzero(((self.lattices[:, 1] > 0) & ~has_support)[columns])
+        anchors, step = self.lattices[columns[own]].T
+        steps = (values[:, own] - anchors) / step
         if interval:
-            steps += np.array([[0.499], [-0.499]]) * (steps[1] - steps[0] > 3)
-        return np.clip(anchor + step * np.round(steps), *self.limits[column])
+            steps += 0.499 * _INWARD[:, None] * (steps[1] - steps[0] > 3)
+        values[:, own] = np.clip(anchors + step * np.round(steps), *limits[own].T)
+        for column in np.flatnonzero(has_support):
+            support, cells = self.supports[column], columns == column
+            nearest = np.searchsorted((support[1:] + support[:-1]) / 2, values[:, cells])
+            values[:, cells] = np.clip(support[nearest], *limits[cells].T)
+        return values
 
-    def straightened(self, columns: Booleans) -> "Scales":
-        """Return these scales with the given columns only standardised."""
-        bends = np.where(columns[:, None, None], 0.0, self.bends)
-        return self._replace(shifts=np.where(columns, 0.0, self.shifts), bends=bends)
+    def within_reach(
+        self, latent: Floats, rows: Integers, columns: Integers, limits: Floats, margin: float
+    ) -> Floats:
+        """Narrow the `limits` of cells in bent columns, whose rows on the model's scale are `latent`.
 
-
-def _bend(values: Floats, shift: Floats, knots: Floats, bends: Floats) -> Floats:
-    result = values + shift
-    for knot, bend in zip(knots.T, bends.T, strict=True):
-        if bend.any():
-            result += bend * np.maximum(values - knot, 0)
-    return result
-
-
-def tame_range(ordered: Floats) -> tuple[float, float]:
-    """Return the range outside which one of a column's sorted values is a wild outlier."""
-    if len(ordered) < 10:
-        return -math.inf, math.inf
-    n_trimmed = math.ceil(len(ordered) / 500)
-    low, high = ordered[n_trimmed], ordered[-1 - n_trimmed]
-    reach = 5 * (high - low) if high > low else math.inf
-    return low - reach, high + reach
-
-
-def join_scales(columns: list[ColumnScale]) -> Scales:
-    shapes = [(), (), (), (2, N_KNOTS), (2, N_KNOTS), (2,), (2,), (2,), (FEW_VALUES,)]
-    return Scales(
-        *(
-            np.array([column[field] for column in columns], dtype=float).reshape(-1, *shape)
-            for field, shape in enumerate(shapes)
+        Far out on a logarithmic scale, a small error is a huge one. So a fill leaves the fitted
+        range only by a `margin`, and by about as far as the rest of its row does.
+        """
+        own = np.flatnonzero(np.diff(self.there.starts)[columns] > 2)
+        if not len(own) or np.isinf(self.ranges).all():
+            return limits
+        beyond = np.fmax(self.ranges[:, 0] - latent, latent - self.ranges[:, 1])
+        beyond = np.fmax.reduce(beyond, axis=1, initial=0.0)
+        reach = margin + np.minimum(2 * beyond, beyond + 0.5)[rows[own]]
+        ends = self.there.reach(
+            self.ranges[columns[own]].T - _INWARD[:, None] * reach, columns[own]
         )
-    )
+        ends = self._snapped(
+            (self.origins[columns[own]] + self.units[columns[own]] * ends).T, columns[own]
+        )
+        narrowed = limits.copy()
+        narrowed[own] = np.clip(ends, limits[own, :1], limits[own, 1:])
+        return narrowed
 
+    def _snapped(self, bounds: Floats, columns: Integers) -> Floats:
+        """Move bounds shaped (cell, 2) inwards to their columns' lattices."""
+        anchor, step = self.lattices[columns, :1], self.lattices[columns, 1:]
+        unit = np.where(step > 0, step, 1.0)
+        steps = _INWARD * (bounds - anchor) / unit
+        snapped = anchor + unit * _INWARD * np.ceil(steps - 1e-9)
+        with np.errstate(invalid="ignore"):
+            moves = (step > 0) & (np.abs(snapped - bounds) > 1e-9 * unit)
+        return np.where(moves & (snapped[:, :1] <= snapped[:, 1:]), snapped, bounds)
 
-def column_scale(distinct: Floats, counts: Floats, *, bend: bool) -> ColumnScale:
-    """Describe a column from its sorted distinct values, two or more, and their counts."""
-    n_values, span = counts.sum(), distinct[-1] - distinct[0]
-    shares = counts / n_values
-    placed = (distinct - distinct[0]) / span  # Squares of the raw values could underflow.
-    centre = shares @ placed
-    origin = distinct[0] + span * centre
-    unit = span * math.sqrt(counts @ (placed - centre) ** 2 / (n_values - 1))
-    standard = (distinct - origin) / unit
-
-    shift, knots, bends = 0.0, np.zeros((2, N_KNOTS)), np.zeros((2, N_KNOTS))
-    if bend and len(distinct) > 2:
-        shift, knots, bends = _towards_normal(standard, counts)
-    step = _lattice_step(distinct)
-    repeats = n_values >= 3 * len(distinct)
-    is_rating = repeats and len(distinct) <= FEW_VALUES
-    is_count = repeats and step > 0 and len(distinct) <= 30
-    skew = shares @ (standard * standard * standard)
-    skewed = abs(skew) > max(0.5, min(2 * math.sqrt(6 / n_values), 1.0))
-    piled = counts[[0, -1]] >= max(3, 0.02 * n_values)
-    limited = piled | is_rating | [is_count or (skewed and skew > 0), skewed and skew < 0]
-    limits = np.where(limited, distinct[[0, -1]], [-math.inf, math.inf])
-    support = np.full(FEW_VALUES, distinct[-1] if is_rating else math.nan)
-    if is_rating:
-        support[: len(distinct)] = distinct
-    bounds = (-math.inf, math.inf)
-    return origin, unit, shift, knots, bends, limits, bounds, (distinct[0], step), support
-
-
-def _towards_normal(standard: Floats, counts: Floats) -> tuple[float, Floats, Floats]:
-    """Return the shift, knots and bends that blend the z-score with the normal score."""
-    shares = counts / counts.sum()
-
-    def standardised(values: Floats) -> tuple[float, float]:
-        mean = shares @ values
-        return mean, math.sqrt(shares @ (values - mean) ** 2)
-
-    scores = ndtri(np.cumsum(shares) - shares / 2)
-    mean, deviation = standardised(scores)
-    scores = (scores - mean) / deviation
-    # A normal sample strays this far (about 2) by chance, and bending it would only add noise.
-    weight = NORMAL_SHARE * max(0.0, 1 - 3 / max(counts @ (standard - scores) ** 2, 1e-9))
-    knots, bends = np.zeros((2, N_KNOTS)), np.zeros((2, N_KNOTS))
-    if weight == 0:
-        return 0.0, knots, bends
-
-    along = standard + scores
-    chosen = np.arange(len(along))
-    if len(along) > N_KNOTS:
-        inner = np.searchsorted(along, np.linspace(along[0], along[-1], N_KNOTS)[1:-1])
-        chosen = np.unique([0, *inner, len(along) - 1])
-    # Values a rounding error apart would make a slope infinite.
-    chosen = chosen[np.diff(standard[chosen], prepend=-np.inf) > 1e-6]
-    before = standard[chosen]
-    after = (1 - weight) * before + weight * scores[chosen]
-    mean, deviation = standardised(np.interp(standard, before, after))
-    after = (after - mean) / deviation
-    slopes = np.concatenate([[1.0], np.diff(after) / np.diff(before), [1.0]])
-    knots[:, : len(chosen)] = before, after
-    bends[:, : len(chosen)] = np.diff(slopes), np.diff(1 / slopes)
-    return after[0] - before[0], knots, bends
-
-
-def _lattice_step(distinct: Floats) -> float:
-    """Return the step of which all differences are multiples, as for counts; or zero."""
-    if len(distinct) < 3:
-        return 0.0
-    gaps = np.diff(distinct)
-    if np.all(distinct == np.round(distinct)) and abs(distinct).max() < 2**53:
-        return float(np.gcd.reduce(gaps.astype(np.int64)))
-    span = distinct[-1] - distinct[0]
-    if span > 1e4 * gaps.min():
-        return 0.0
-    step = span / round(span / gaps.min())
-    multiples = (distinct - distinct[0]) / step
-    return step if abs(multiples - np.round(multiples)).max() < 1e-4 else 0.0
-
-
-def with_bounds(scales: Scales, bounds: Floats, piles: Booleans) -> Scales:
-    """Add the caller's bounds, shaped (column, 2). `piles` marks limits that many values sit on."""
-    anchor, step = scales.lattices[:, :1], scales.lattices[:, 1:]
-    inward = np.array([1.0, -1.0])
-    steps = (bounds - anchor) / np.where(step > 0, step, 1.0)
-    snapped = anchor + np.where(step > 0, step, 1.0) * inward * np.ceil(inward * steps - 1e-9)
-    edges = np.where((step > 0) & (snapped[:, :1] <= snapped[:, 1:]), snapped, bounds)
-    limits = np.clip(scales.limits, edges[:, :1], edges[:, 1:])
-    # Truncating at a pile would remove it, and a lattice value owns half a step on each side.
-    truncates = np.isfinite(bounds) & ~(piles & (limits == scales.limits))
-    latent = scales.forward(np.where(truncates, limits - inward * step / 2, 0.0).T).T
-    return scales._replace(limits=limits, bounds=np.where(truncates, latent, scales.bounds))
+    def tightened(self, bounds: Floats, columns: Integers) -> tuple[Floats, Floats]:
+        """Return the `limits` and `bounds` of cells that have the caller's bounds too."""
+        edges = self._snapped(bounds, columns)
+        limits = np.clip(self.limits[columns], edges[:, :1], edges[:, 1:])
+        # Truncating at a column's own limit would remove a pile there.
+        truncates = np.isfinite(bounds) & (limits != self.limits[columns])
+        # A value on a lattice owns half a step on each side.
+        outer = np.where(truncates, limits - _INWARD * self.lattices[columns, 1:] / 2, 0.0)
+        latent = self.back.reach(self.standardise(outer.T, columns), columns).T
+        return limits, np.where(truncates & np.isfinite(latent), latent, self.bounds[columns])

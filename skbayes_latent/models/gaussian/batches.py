@@ -2,14 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from skbayes_latent._typing import Floats, Integers
+from skbayes_latent.models.gaussian.rows import pattern_order
 
 BLOCK_CELLS = 2**18
 FIRST_ROWS = 2000
 """The most rows that the first sweeps see."""
+SPARE_ROWS = 8
+"""Rows beyond one a dimension, without which a covariance is too rough to start from."""
+SPARSE_SHARE = 0.25
+"""A subset gives a column that is observed more seldom about this share of its rows."""
 
 
 def row_blocks(n_rows: int, row_size: int) -> list[slice]:
@@ -18,14 +24,30 @@ def row_blocks(n_rows: int, row_size: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, n_rows, step)]
 
 
+class Rows(NamedTuple):
+    """What a kernel needs of a `Batch`."""
+
+    cells: Floats
+    codes: Integers
+    most_gaps: int
+
+
 @dataclass(frozen=True)
 class Batch:
-    """Encoded rows, in `pattern_order`."""
+    """Encoded rows. They are quickest in `pattern_order`."""
 
     rows: Floats
     """(row, dimension), NaN at the gaps"""
     codes: Integers
     """(row, category column): the level, or -1"""
+    places: Integers
+    """(row): its place in the table, by which side data such as its group is looked up"""
+
+    @classmethod
+    def of(cls, rows: Floats) -> "Batch":
+        """Return a batch of numbers alone, sorted."""
+        order = pattern_order(np.isnan(rows))
+        return cls(rows[order], np.zeros((len(rows), 0), dtype=np.intp), order)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -39,8 +61,22 @@ class Batch:
         return int(self.gap_counts.sum())
 
     @cached_property
-    def most_gaps(self) -> int:
-        return int(self.gap_counts.max(initial=0))
+    def slots(self) -> Integers:
+        """Where each row's gaps start among all the gaps."""
+        return np.cumsum(self.gap_counts) - self.gap_counts
+
+    @cached_property
+    def bundle(self) -> Rows:
+        return Rows(self.rows, self.codes, int(self.gap_counts.max(initial=0)))
+
+    @property
+    def observed_share(self) -> float:
+        return 1 - self.n_gaps / max(1, self.rows.size)
+
+    @property
+    def n_paired(self) -> float:
+        """The rows that show a typical pair of dimensions, and so inform their covariance."""
+        return max(1.0, len(self) * self.observed_share**2)
 
     @cached_property
     def observed_moments(self) -> Floats:
@@ -56,42 +92,46 @@ class Batch:
     def _observed_shares(self) -> Floats:
         return np.maximum(1 - np.isnan(self.rows).mean(axis=0), 1 / len(self))
 
+    @cached_property
     def gap_cells(self) -> tuple[Integers, Integers]:
-        """Return the row and dimension of each gap, in the order that the kernels visit them."""
+        """The row and dimension of each gap, in the order that the kernels visit them."""
         rows, backwards = np.nonzero(np.isnan(self.rows[:, ::-1]))
-        return rows, self.rows.shape[1] - 1 - backwards
+        return rows.copy(), self.rows.shape[1] - 1 - backwards
 
     def completed(self, entries: Floats) -> Floats:
         rows = self.rows.copy()
-        rows[self.gap_cells()] = entries[: self.n_gaps]
+        rows[self.gap_cells] = entries[: self.n_gaps]
         return rows
 
-    def _lowest(self, scores: Floats, n_rows: int) -> "Batch":
-        if n_rows >= len(self):
+    def take(self, chosen: Integers) -> "Batch":
+        if len(chosen) == len(self):
             return self
-        chosen = np.sort(np.argpartition(scores, n_rows)[:n_rows])
-        return Batch(self.rows[chosen], self.codes[chosen])
+        return Batch(self.rows[chosen], self.codes[chosen], self.places[chosen])
 
     def fullest(self, rng: np.random.Generator) -> "Batch":
-        """Return the complete rows or, if they are too few for a covariance, the most nearly so.
+        """Return the complete rows or, if they are too few, each dimension's fullest rows.
 
         Sweeps close in on an exact relation, or on a column that is mostly gaps, only as fast as
-        the share of rows that show it. Here that share is high.
+        the share of rows that show it. Here that share is high, and no dimension is left unseen.
         """
-        n_complete = int(np.count_nonzero(self.gap_counts == 0))
         size = self.rows.shape[1]
-        n_rows = (
-            min(n_complete, max(FIRST_ROWS, 3 * size)) if n_complete >= size + 8 else 3 * size + 20
-        )
-        scores = 0.01 * rng.random(len(self))
-        for block in row_blocks(*self.rows.shape):
-            scores[block] += np.isnan(self.rows[block]) @ (1 / self._observed_shares)
-        return self._lowest(scores, n_rows)
+        complete = np.flatnonzero(self.gap_counts == 0)
+        if len(complete) >= size + SPARE_ROWS:
+            return self.take(np.sort(rng.permutation(complete)[: max(FIRST_ROWS, 3 * size)]))
+        sample = self.subset(10 * FIRST_ROWS, rng)
+        missing = np.isnan(sample.rows)
+        order = np.argsort(missing @ (1 / sample._observed_shares) + 0.01 * rng.random(len(sample)))
+        seen = ~missing[order]
+        is_early = np.cumsum(seen, axis=0) <= 2 * (size + SPARE_ROWS)
+        chosen = order[(seen & is_early).any(axis=1)]
+        return sample.take(np.sort(chosen)) if len(chosen) else sample
 
     def subset(self, n_rows: int, rng: np.random.Generator) -> "Batch":
         """Return random rows, favouring those that show a column which is mostly gaps."""
+        if n_rows >= len(self):
+            return self
         scores = rng.random(len(self))
-        for column in np.flatnonzero(self._observed_shares < 0.25):
-            share = self._observed_shares[column]
-            scores = np.where(np.isnan(self.rows[:, column]), scores, scores * 4 * share)
-        return self._lowest(scores, n_rows)
+        for column in np.flatnonzero(self._observed_shares < SPARSE_SHARE):
+            favour = self._observed_shares[column] / SPARSE_SHARE
+            scores = np.where(np.isnan(self.rows[:, column]), scores, scores * favour)
+        return self.take(np.sort(np.argpartition(scores, n_rows)[:n_rows]))

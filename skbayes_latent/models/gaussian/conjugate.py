@@ -8,36 +8,41 @@ root T, lower triangular with P = T'T, whose row i is the regression of dimensio
 before it.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from skbayes_latent.models.gaussian.rows import cholesky, substitute
-from skbayes_latent.models.simd.compiler import helper
-from skbayes_latent.models.simd.lane_math import (
-    exp,
-    gamma,
-    log,
-    log_add,
-    log_gamma,
-    normal,
-    uniform,
+from skbayes_latent.models.simd.compiler import helper, inner
+from skbayes_latent.models.simd.lane_math import exp, gamma, log, log_gamma, normal, total, uniform
+from skbayes_latent.models.simd.lanes import (
+    WIDTH,
+    LaneArray,
+    Lanes,
+    lane,
+    spread,
+    sqrt,
+    where,
+    zeros,
 )
-from skbayes_latent.models.simd.lanes import LaneArray, Lanes, spread, sqrt, where, zeros
 
 VARIANCE_FLOOR = 1e-6
 """Keeps exact relations among standardised columns invertible."""
 TILE = 4
 """Rows that share one pass over a matrix, which for a wide table does not fit in the cache."""
+N_STEPS, DEAR_SIZE = 2, 100
+"""Metropolis steps on the prior in a sweep. Each costs a factorisation, so past this size, one."""
 
 
 @helper
-def find_scatter(moments: LaneArray, prior_weight: float, ridge: float, scatter: LaneArray) -> None:
+def find_scatter(moments: LaneArray, prior_weight: float, scatter: LaneArray) -> None:
     """Write what the rows add to the prior's scale, as if each had a little noise."""
     share = 1 / (moments[0, 0] + prior_weight)
     for i in range(len(scatter)):
         centre = moments[i + 1, 0] * share
         for j in range(i + 1):
             scatter[i, j] = moments[i + 1, j + 1] - centre * moments[j + 1, 0]
-        scatter[i, i] += (VARIANCE_FLOOR + ridge) * moments[0, 0]
+        scatter[i, i] += VARIANCE_FLOOR * moments[0, 0]
 
 
 @helper
@@ -50,17 +55,12 @@ def factorise_sum(scale: LaneArray, times: Lanes, scatter: LaneArray, factor: La
 
 
 @helper
-def draw_bartlett_row(i: int, freedom: Lanes, rng: np.random.Generator, row: LaneArray) -> None:
-    for j in range(i):
-        row[j] = normal(rng)
-    row[i] = sqrt(2 * gamma(rng, 0.5 * freedom))
-
-
-@helper
 def draw_root(factor: LaneArray, excess: Lanes, rng: np.random.Generator, root: LaneArray) -> None:
     """Draw T with T'T ~ Wishart(p + excess, inv(L L')), by Bartlett's decomposition."""
     for i in range(len(factor)):
-        draw_bartlett_row(i, excess + i + 1, rng, root[i])
+        for j in range(i):
+            root[i, j] = normal(rng)
+        root[i, i] = sqrt(2 * gamma(rng, 0.5 * (excess + i + 1)))
     for first in range(0, len(factor), TILE):
         stop = min(first + TILE, len(factor))
         for k in range(stop - 1, -1, -1):
@@ -96,6 +96,7 @@ def find_mean(root: LaneArray, offset: LaneArray, mean: LaneArray) -> None:
 
 @helper
 def find_precision(root: LaneArray, precision: LaneArray) -> None:
+    """Write T'T."""
     for first in range(0, len(root), TILE):
         stop = min(first + TILE, len(root))
         for i in range(first, stop):
@@ -111,19 +112,32 @@ def find_precision(root: LaneArray, precision: LaneArray) -> None:
             precision[j, i] = precision[i, j]
 
 
-@helper
-def add_normalisers(
-    factor: LaneArray, freedom: Lanes, step: float, sign: float, result: LaneArray
-) -> None:
-    """Add `sign` times the log normaliser of each row of T, of `freedom + step * i` degrees.
+class Hyperprior(NamedTuple):
+    """log(excess / p) is logistic up to `most_excess`, and scale / (p + excess) has a level that
+    is Gamma(shape, rate), where its present level counts as one."""
 
-    A row's evidence is its normaliser under the posterior less that under the prior.
-    """
-    before = spread(0.0)
-    for i in range(len(result)):
-        own, degrees = log(factor[i, i]), freedom + step * i
-        result[i] += sign * (before + degrees * own + log_gamma(0.5 * degrees))
+    shape: float
+    rate: Lanes
+    most_excess: float
+    shared: bool
+    """Whether the lanes are components that share one prior, and not walkers with their own."""
+
+
+@helper
+def _log_normaliser(factor: LaneArray, freedom: Lanes, first: int) -> Lanes:
+    """Sum the log normalisers of the rows of T from `first` on; row i has `freedom + i` degrees."""
+    before, result = spread(0.0), spread(0.0)
+    for i in range(len(factor)):
+        own, degrees = log(factor[i, i]), freedom + i
+        if i >= first:
+            result += before + degrees * own + log_gamma(0.5 * degrees)
         before += own
+    return result
+
+
+@inner
+def _common(value: Lanes, shared: bool) -> Lanes:
+    return spread(lane(value, 0)) if shared else value
 
 
 @helper
@@ -133,47 +147,41 @@ def update_prior(
     scale: LaneArray,
     excess: Lanes,
     first: int,
-    level_prior: float,
-    odds: LaneArray,
+    prior: Hyperprior,
     rng: np.random.Generator,
 ) -> Lanes:
     """Rescale `scale` and return a new `excess`, by Metropolis steps.
 
-    Given the covariances these two could hardly move, so the covariances are integrated out.
-    A priori, log(excess / p) is logistic, and log(scale[0, 0] / (p + excess)) is normal with
-    precision `level_prior`. Unless it is empty, `odds` comes with each row's log evidence under
-    another prior, and leaves with its log odds for that prior.
+    Given the covariances these two could hardly move, so the covariances are integrated out: the
+    evidence is the normaliser under the posterior less that under the prior.
     """
     size = len(scale)
     factor, scale_factor = zeros((size, size)), zeros((size, size))
     cholesky(scale, size, scale_factor)
-    current, times = spread(-np.inf), spread(1.0)
-    new_excess, new_times = excess, times
-    evidence, accepted = zeros((size,)), zeros((size,))
-    for _ in range(3 if size <= 100 else 2):  # The first round only scores the present values.
-        level = log(new_times * scale[0, 0] / (size + new_excess))
-        target = log(new_excess) - 2 * log(size + new_excess) - 0.5 * level_prior * level * level
+    freedom, current, level = size + excess, spread(-np.inf), spread(1.0)
+    new_excess, new_level = excess, level
+    for _ in range(1 + (N_STEPS if size <= DEAR_SIZE else 1)):  # The first scores the start.
+        times = new_level * (size + new_excess) / freedom
         for i in range(size):
-            factor[i, i], evidence[i] = scale_factor[i, i] / sqrt(new_times), spread(0.0)
-        add_normalisers(factor, new_excess + 1, 1.0, -1.0 * len(counts), evidence)
+            factor[i, i] = scale_factor[i, i] / sqrt(times)
+        target = -len(counts) * _log_normaliser(factor, new_excess + 1, first)
         for k in range(len(counts)):
-            factorise_sum(scale, new_times, scatters[k], factor)
-            add_normalisers(factor, new_excess + counts[k] + 1, 1.0, 1.0, evidence)
-        for i in range(first, size):
-            target += log_add(evidence[i], odds[i]) if len(odds) else evidence[i]
-        accept = log(uniform(rng)) < target - current
+            factorise_sum(scale, times, scatters[k], factor)
+            target += _log_normaliser(factor, new_excess + counts[k] + 1, first)
+        if prior.shared:
+            target = spread(total(target))
+        target += log(new_excess) - 2 * log(size + new_excess)
+        target += prior.shape * log(new_level) - prior.rate * new_level
+        chance = _common(uniform(rng), prior.shared)
+        accept = (log(chance) < target - current) & (new_excess <= prior.most_excess)
         current = where(accept, target, current)
-        times, excess = where(accept, new_times, times), where(accept, new_excess, excess)
-        for i in range(size):
-            accepted[i] = where(accept, evidence[i], accepted[i])
+        level, excess = where(accept, new_level, level), where(accept, new_excess, excess)
 
         reach = exp(-(1.5 + size / 200) * uniform(rng))  # No one step size suits every table.
-        new_excess = excess * exp(reach * normal(rng))
-        level_step = exp(reach * normal(rng) * (3 / np.sqrt(size * len(counts))))
-        new_times = times * level_step * (size + new_excess) / (size + excess)
-    for i in range(len(odds)):
-        odds[i] -= accepted[i]
+        level_reach = 3 * reach / np.sqrt(size * len(counts) * (WIDTH if prior.shared else 1))
+        new_excess = excess * exp(_common(reach * normal(rng), prior.shared))
+        new_level = level * exp(_common(level_reach * normal(rng), prior.shared))
     for i in range(size):
         for j in range(i + 1):
-            scale[i, j] *= times
+            scale[i, j] *= level * (size + excess) / freedom
     return excess

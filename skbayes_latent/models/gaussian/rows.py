@@ -135,7 +135,7 @@ def solve_upper(factor: LaneArray, size: int, vector: LaneArray) -> None:
 
 @inner
 def whiten(
-    row: Floats,
+    row: Floats | LaneArray,
     seen: Integers,
     gaps: Integers,
     mean: LaneArray,

@@ -1,12 +1,17 @@
-"""Kernels that condition new rows on stored draws: the gaps' distributions, and draws of them."""
+"""Kernels that condition new rows on stored draws, eight draws to a pack of lanes.
+
+Each gap's distribution comes out as `Terms`: a mixture of normals, over draws and components.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from skbayes_latent._typing import Floats, Integers
 from skbayes_latent.models.columns.levels import Levels
+from skbayes_latent.models.gaussian.batches import Rows
 from skbayes_latent.models.gaussian.rows import (
     cholesky,
-    choose,
     factorise,
     invert,
     new_pattern,
@@ -14,253 +19,180 @@ from skbayes_latent.models.gaussian.rows import (
     read_pattern,
     solve_lower,
     solve_upper,
-    substitute,
 )
-from skbayes_latent.models.predictive.marginals import truncated_normal
-from skbayes_latent.models.simd.compiler import helper, kernel
-from skbayes_latent.models.simd.lane_math import normal, total, uniform
-from skbayes_latent.models.simd.lanes import (
-    WIDTH,
-    LaneArray,
-    Lanes,
-    lane,
-    spread,
-    sqrt,
-    view,
-    where,
-    with_lane,
-    zeros,
-)
-from skbayes_latent.models.table.mixture import Mixture, weigh_components
+from skbayes_latent.models.simd.compiler import helper, inner, kernel
+from skbayes_latent.models.simd.lane_math import maximum, total
+from skbayes_latent.models.simd.lanes import LaneArray, Lanes, spread, sqrt, view, zeros
+from skbayes_latent.models.table.mixture import Mixture, Work, new_work, weigh_components
 
-N_ATTEMPTS = 20
-"""Rejection is exact. If it fails this often, a row's cells are truncated one by one."""
+NEGLIGIBLE = 1e-6
+"""A component that weighs less than this in a whole pack gets no term."""
+
+
+class Terms(NamedTuple):
+    counts: Integers
+    """(row): how many of its terms are set"""
+    sources: Integers
+    """(row, term): pack * components + component"""
+    weights: Floats
+    """(row, term, lane)"""
+    centres: Floats
+    """(gap, term, lane)"""
+    deviations: Floats
 
 
 @helper
-def _level_probabilities(
-    embeddings: Floats,
-    corrections: LaneArray,
-    centre: LaneArray,
-    inverse: LaneArray,
-    top: int,
-    stop: int,
-    work: LaneArray,
-    probabilities: LaneArray,
-) -> None:
-    """Write the probabilities of one column's levels.
+def view_pack(packs: Mixture, pack: int) -> Mixture:
+    return Mixture(
+        view(packs.constants)[pack],
+        view(packs.means)[pack],
+        view(packs.precisions)[pack],
+        view(packs.corrections)[pack],
+    )
 
-    Its embedding is the gaps `top`, `top - 1`, ..., with means `centre`. Their covariance comes
-    from the `stop` rows of inv(L).
+
+@inner
+def weigh_row(
+    row: Floats,
+    codes: Integers,
+    side: LaneArray,
+    seen: Integers,
+    gaps: Integers,
+    changed: bool,
+    mixture: Mixture,
+    work: Work,
+) -> Lanes:
+    """Write each component's probability to `work.weights`, and return the row's log density.
+
+    `side` replaces the row's last cells: the levels of its cluster, which differ between draws.
     """
-    width = len(centre)
-    for i in range(width):
-        for j in range(i + 1):
-            entry = spread(0.0)
-            for k in range(top - j, stop):
-                entry += inverse[k, top - i] * inverse[k, top - j]
-            work[i, j] = entry
-    cholesky(work, width, work)
-    residual = work[width]
-    for c in range(len(probabilities)):
-        for i in range(width):
-            residual[i] = embeddings[c, i] - centre[i]
-        probabilities[c] = corrections[c] - 0.5 * solve_lower(work, width, residual)
-    normalise(probabilities)
+    first = len(row) - len(side)
+    for j in range(len(row)):
+        work.cells[j] = spread(row[j]) if j < first else side[j - first]
+    weigh_components(codes, seen, gaps, changed, mixture, work)
+    return normalise(work.weights)
 
 
 @kernel
 def condition(
-    rows: Floats,
-    codes: Integers,
-    most_gaps: int,
-    packs: Mixture,
-    row_weights: Floats,
-    gap_centres: Floats,
-    gap_deviations: Floats,
-    log_densities: Floats,
+    rows: Rows, sides: Floats, packs: Mixture, softening: Floats, terms: Terms, densities: Floats
 ) -> None:
-    """Describe each gap as a mixture of normals, over draws and components.
+    """Write the `terms`, and the log `densities` shaped (row, pack).
 
-    Writes `log_densities` (row, pack) and `row_weights` (row, pack, component), and unless they
-    are empty, `gap_centres` and `gap_deviations` (gap, pack, component).
+    `sides` is shaped (pack, row, level). A gap's variance loses `softening[dimension]` of what it
+    would be if the rest of its row were known.
     """
-    all_weights, densities = view(row_weights), view(log_densities)
-    centres, deviations = view(gap_centres), view(gap_deviations)
+    weights, centres, deviations = view(terms.weights), view(terms.centres), view(terms.deviations)
     n_packs, n_components, size = view(packs.means).shape
-    factors, inverse = zeros((n_components, most_gaps, most_gaps)), zeros((most_gaps, most_gaps))
-    bases, residual, shifts = zeros((n_components,)), zeros((size,)), zeros((n_components, size))
+    work, inverse = (
+        new_work(n_components, size, rows.most_gaps),
+        zeros((rows.most_gaps, rows.most_gaps)),
+    )
+    spreads, is_stale = zeros((n_components, size)), np.zeros(n_components, dtype=np.bool_)
+    log_densities = view(densities)
     for pack in range(n_packs):
-        constants, means = view(packs.constants)[pack], view(packs.means)[pack]
-        precisions, corrections = view(packs.precisions)[pack], view(packs.corrections)[pack]
+        mixture, side = view_pack(packs, pack), view(sides)[pack]
         pattern, slot = new_pattern(size), 0
-        for n in range(len(rows)):
-            seen, gaps, changed = read_pattern(rows[n], pattern)
-            densities[n, pack] = weigh_components(
-                rows[n], codes[n], seen, gaps, changed, constants, means, precisions,
-                corrections, factors, bases, residual, shifts, all_weights[n, pack],
-            )  # fmt: skip
-            for k in range(n_components if len(centres) else 0):
-                solve_upper(factors[k], len(gaps), shifts[k])
-                if changed:
-                    invert(factors[k], len(gaps), inverse)
-                for i in range(len(gaps)):
-                    centres[slot + i, pack, k] = means[k, gaps[i]] + shifts[k, i]
-                    if changed:
-                        variance = spread(0.0)
+        for n in range(len(rows.cells)):
+            row = rows.cells[n]
+            seen, gaps, changed = read_pattern(row, pattern)
+            log_densities[n, pack] = weigh_row(
+                row, rows.codes[n], side[n], seen, gaps, changed, mixture, work
+            )
+            for k in range(n_components):
+                is_stale[k] |= changed
+                if total(work.weights[k]) < NEGLIGIBLE:
+                    continue
+                if is_stale[k]:
+                    invert(work.factors[k], len(gaps), inverse)
+                    for i in range(len(gaps)):
+                        variance = -softening[gaps[i]] / mixture.precisions[k, gaps[i], gaps[i]]
                         for j in range(i, len(gaps)):
                             variance += inverse[j, i] * inverse[j, i]
-                        deviations[slot + i, pack, k] = sqrt(variance)
-                    else:
-                        deviations[slot + i, pack, k] = deviations[slot + i - len(gaps), pack, k]
+                        spreads[k, i] = sqrt(variance)
+                    is_stale[k] = False
+                term, shift = terms.counts[n], work.shifts[k]
+                solve_upper(work.factors[k], len(gaps), shift)
+                for i in range(len(gaps)):
+                    centres[slot + i, term] = mixture.means[k, gaps[i]] + shift[i]
+                    deviations[slot + i, term] = spreads[k, i]
+                weights[n, term], terms.sources[n, term] = work.weights[k], pack * n_components + k
+                terms.counts[n] += 1
             slot += len(gaps)
+
+
+@helper
+def blend_levels(levels: Levels, column: int, centre: LaneArray, shares: LaneArray) -> None:
+    """Turn a column's log `shares` by Bayes' rule into its probabilities: see `calibration`.
+
+    `centre` is the mean of its embedding. The second half of `shares` is room to work in.
+    """
+    start, blend = levels.level_starts[column], levels.blends[column]
+    n_levels = levels.level_starts[column + 1] - start
+    bayes, linear = shares[:n_levels], shares[n_levels:]
+    normalise(bayes)
+    linear_mass, mass = spread(1e-300), spread(0.0)
+    for c in range(n_levels):
+        ratio = spread(1.0)
+        for i in range(len(centre)):
+            ratio += levels.embeddings[start + c, i] * centre[i]
+        linear[c] = levels.frequencies[start + c] * maximum(ratio, 0.0)
+        linear_mass += linear[c]
+    weight = blend / linear_mass
+    for c in range(n_levels):
+        bayes[c] = levels.tilts[start + c] * ((1 - blend) * bayes[c] + weight * linear[c])
+        mass += bayes[c]
+    scale = 1 / mass
+    for c in range(n_levels):
+        bayes[c] *= scale
 
 
 @kernel
 def predict_levels(
-    rows: Floats,
-    codes: Integers,
-    most_gaps: int,
-    packs: Mixture,
-    levels: Levels,
-    row_weights: Floats,
-    gap_centres: Floats,
-    result: Floats,
+    rows: Rows, packs: Mixture, levels: Levels, terms: Terms, result: Floats
 ) -> None:
-    """Add the probabilities of missing levels to `result` (row, level), after `condition`."""
-    weights, centres = view(row_weights), view(gap_centres)
-    n_packs, n_components, size = view(packs.means).shape
-    widest = levels.embeddings.shape[1]
-    factor, inverse = zeros((most_gaps, most_gaps)), zeros((most_gaps, most_gaps))
-    centre, work = zeros((widest,)), zeros((widest + 1, widest))
-    scratch, sums = zeros((result.shape[1],)), zeros((result.shape[1],))
-    pattern, slot = new_pattern(size), 0
-    for n in range(len(rows)):
-        _, gaps, _ = read_pattern(rows[n], pattern)
-        for index in range(n_packs * n_components if codes[n].min() < 0 else 0):
-            pack, k = index // n_components, index % n_components
-            factorise(view(packs.precisions)[pack, k], gaps, factor)
-            invert(factor, len(gaps), inverse)
-            top = len(gaps) - 1
-            for column in range(codes.shape[1]):
-                if codes[n, column] >= 0:
+    """Write the summed probabilities of missing levels to `result` (row, level)."""
+    weights, centres = view(terms.weights), view(terms.centres)
+    precisions, corrections = view(packs.precisions), view(packs.corrections)
+    _, n_components, size, _ = precisions.shape
+    most, widest = rows.most_gaps, levels.embeddings.shape[1]
+    factor, inverse, block = zeros((most, most)), zeros((most, most)), zeros((widest, widest))
+    centre, residual = zeros((widest,)), zeros((widest,))
+    shares, sums = zeros((2 * result.shape[1],)), zeros((result.shape[1],))
+    pattern, slot, source = new_pattern(size), 0, -1
+    for n in range(len(rows.cells)):
+        _, gaps, changed = read_pattern(rows.cells[n], pattern)
+        source, slot = -1 if changed else source, slot + len(gaps)
+        if rows.codes[n].min() >= 0:
+            continue
+        for term in range(terms.counts[n]):
+            pack, k = divmod(terms.sources[n, term], n_components)
+            if source != terms.sources[n, term]:
+                source = terms.sources[n, term]
+                factorise(precisions[pack, k], gaps, factor)
+                invert(factor, len(gaps), inverse)
+            top = len(gaps) - 1  # A column's embedding is the gaps top, top - 1, ...
+            for column in range(rows.codes.shape[1]):
+                if rows.codes[n, column] >= 0:
                     continue
                 start, stop = levels.level_starts[column], levels.level_starts[column + 1]
                 width = levels.dimension_starts[column + 1] - levels.dimension_starts[column]
                 for i in range(width):
-                    centre[i] = centres[slot + top - i, pack, k]
-                _level_probabilities(
-                    levels.embeddings[start:stop], view(packs.corrections)[pack, k][start:stop],
-                    centre[:width], inverse, top, len(gaps), work, scratch[start:stop],
-                )  # fmt: skip
+                    centre[i] = centres[slot - len(gaps) + top - i, term]
+                    for j in range(i + 1):
+                        entry = spread(0.0)
+                        for m in range(top - j, len(gaps)):
+                            entry += inverse[m, top - i] * inverse[m, top - j]
+                        block[i, j] = entry
+                cholesky(block, width, block)
                 for c in range(start, stop):
-                    sums[c] += weights[n, pack, k] * scratch[c]
+                    for i in range(width):
+                        residual[i] = levels.embeddings[c, i] - centre[i]
+                    distance = solve_lower(block, width, residual)
+                    shares[c - start] = corrections[pack, k, c] - 0.5 * distance
+                blend_levels(levels, column, centre[:width], shares)
+                for c in range(start, stop):
+                    sums[c] += weights[n, term] * shares[c - start]
                 top -= width
         for c in range(len(sums)):
-            result[n, c] = total(sums[c])
-            sums[c] = spread(0.0)
-        slot += len(gaps)
-
-
-@helper
-def _draw_level(
-    embeddings: Floats,
-    corrections: LaneArray,
-    top: int,
-    mean: LaneArray,
-    factor: LaneArray,
-    shift: LaneArray,
-    width: int,
-    probabilities: LaneArray,
-    rng: np.random.Generator,
-) -> Lanes:
-    """Draw a column's level, given the later gaps, and condition the earlier gaps on it."""
-    for c in range(len(probabilities)):
-        distance = spread(0.0)
-        for i in range(width):  # Entry `top - i` of L' (x - mean) - w, which is standard normal.
-            entry = (embeddings[c, i] - mean[top - i]) / factor[top - i, top - i] - shift[top - i]
-            for j in range(i):
-                entry += factor[top - j, top - i] * (embeddings[c, j] - mean[top - j])
-            distance += entry * entry
-        probabilities[c] = corrections[c] - 0.5 * distance
-    normalise(probabilities)
-    level = choose(probabilities, uniform(rng))
-    for i in range(width):
-        value = spread(0.0)
-        for index in range(WIDTH):
-            value = with_lane(value, embeddings[np.intp(lane(level, index)), i], index)
-        substitute(factor, top - i, value - mean[top - i], shift)
-    return level
-
-
-@kernel
-def draw_cells(
-    rows: Floats,
-    codes: Integers,
-    most_gaps: int,
-    mixture: Mixture,
-    levels: Levels,
-    bounds: Floats,
-    gap_values: Floats,
-    gap_levels: Floats,
-    rng: np.random.Generator,
-) -> None:
-    """Draw each row's gaps jointly, once a lane: levels first, then numbers within `bounds`.
-
-    Writes `gap_values` (gap) and `gap_levels` (row, category column).
-    """
-    constants, means = view(mixture.constants), view(mixture.means)
-    precisions, corrections = view(mixture.precisions), view(mixture.corrections)
-    values, drawn = view(gap_values), view(gap_levels)
-    (n_components, size), n_levels = means.shape, corrections.shape[1]
-    pattern, factors = new_pattern(size), zeros((n_components, most_gaps, most_gaps))
-    bases, weights = zeros((n_components,)), zeros((n_components,))
-    residual, shifts = zeros((size,)), zeros((n_components, size))
-    factor, shift, mean = zeros((most_gaps, most_gaps)), zeros((size,)), zeros((size,))
-    correction, probabilities = zeros((n_levels,)), zeros((n_levels,))
-    slot = 0
-    for n in range(len(rows)):
-        seen, gaps, changed = read_pattern(rows[n], pattern)
-        weigh_components(
-            rows[n], codes[n], seen, gaps, changed, constants, means, precisions,
-            corrections, factors, bases, residual, shifts, weights,
-        )  # fmt: skip
-        failed = spread(1.0)
-        for attempt in range(N_ATTEMPTS):
-            label, pending, failed = choose(weights, uniform(rng)), failed > 0, spread(0.0)
-            for k in range(n_components):
-                chosen = label == k
-                for i in range(len(gaps)):
-                    mean[i] = where(chosen, means[k, gaps[i]], mean[i])
-                    shift[i] = where(chosen, shifts[k, i], shift[i])
-                    for j in range(i + 1):
-                        factor[i, j] = where(chosen, factors[k, i, j], factor[i, j])
-            top = len(gaps) - 1
-            for column in range(codes.shape[1]):
-                if codes[n, column] >= 0:
-                    continue
-                start, stop = levels.level_starts[column], levels.level_starts[column + 1]
-                width = levels.dimension_starts[column + 1] - levels.dimension_starts[column]
-                for k in range(n_components):
-                    for c in range(start, stop):
-                        correction[c] = where(label == k, corrections[k, c], correction[c])
-                level = _draw_level(
-                    levels.embeddings[start:stop], correction[start:stop], top, mean, factor, shift,
-                    width, probabilities[start:stop], rng,
-                )  # fmt: skip
-                drawn[n, column] = where(pending, level, drawn[n, column])
-                top -= width
-            for i in range(top, -1, -1):
-                low, high = bounds[gaps[i], 0], bounds[gaps[i], 1]
-                centre = mean[i] + shift[i] * factor[i, i]
-                if attempt < N_ATTEMPTS - 1:
-                    value = centre + factor[i, i] * normal(rng)
-                    failed = where(value < low, 1.0, where(value > high, 1.0, failed))
-                else:
-                    value = truncated_normal(centre, factor[i, i], low, high, uniform(rng))
-                values[slot + i] = where(pending, value, values[slot + i])
-                substitute(factor, i, value - mean[i], shift)
-            failed = where(pending, failed, 0.0)
-            if total(failed) == 0:
-                break
-        slot += len(gaps)
+            result[n, c], sums[c] = total(sums[c]), spread(0.0)

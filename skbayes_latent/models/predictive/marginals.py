@@ -1,56 +1,61 @@
 """Means and quantiles of one cell's distribution: a mixture of normals, perhaps truncated.
 
-The kernels take `weights` shaped (row, term), and `centres` and `deviations` shaped (cell, term).
-`owners` gives each cell's row.
+The kernels take the mixtures as `Terms`, and `Cells` to say which of them are asked for.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from skbayes_latent._typing import Floats, Integers
+from skbayes_latent.models.columns.curves import Curves
+from skbayes_latent.models.predictive.conditioning import Terms
 from skbayes_latent.models.simd.compiler import helper, inner, kernel
-from skbayes_latent.models.simd.lane_math import maximum, normal_curve, total
-from skbayes_latent.models.simd.lanes import Lanes, spread, sqrt, view, where, zeros
+from skbayes_latent.models.simd.lane_math import clip, maximum, normal_curve, total
+from skbayes_latent.models.simd.lanes import LaneArray, Lanes, spread, sqrt, view, where, zeros
 
 REACH = 5.0
 """A normal farther than this outside its bounds is moved up to here, lest its mass underflow."""
-NEGLIGIBLE = 1e-7
 
 
-@inner
-def _clip(value: Lanes, low: Lanes, high: Lanes) -> Lanes:
-    return where(value < low, low, where(value > high, high, value))
+class Cells(NamedTuple):
+    slots: Integers
+    """(cell): its gap in `Terms`"""
+    rows: Integers
+    columns: Integers
+    """(cell): its numeric column"""
+    bounds: Floats
+    """(cell, 2): where its distribution is truncated"""
 
 
 @inner
 def _within_reach(centre: Lanes, deviation: Lanes, low: float, high: float) -> Lanes:
-    return _clip(centre, low - REACH * deviation, high + REACH * deviation)
+    return clip(centre, low - REACH * deviation, high + REACH * deviation)
 
 
 @helper
 def _standard_bounds(
     centre: Lanes, deviation: Lanes, low: float, high: float
 ) -> tuple[Lanes, Lanes]:
-    far = spread(20.0)
-    return maximum((low - centre) / deviation, 0 - far), _clip(
-        (high - centre) / deviation, 0 - far, far
-    )
+    far = 20.0
+    return clip((low - centre) / deviation, -far, far), clip((high - centre) / deviation, -far, far)
 
 
 @helper
 def truncated_normal(
     centre: Lanes, deviation: Lanes, low: float, high: float, chance: Lanes
-) -> Lanes:
-    """Return a quantile of a truncated normal, by bisection."""
+) -> tuple[Lanes, Lanes]:
+    """Return a quantile of a truncated normal, by bisection, and the mass within the bounds."""
     centre = _within_reach(centre, deviation, low, high)
     below, above = _standard_bounds(centre, deviation, low, high)
-    target = (1 - chance) * normal_curve(below)[0] + chance * normal_curve(above)[0]
-    for _ in range(40):
+    under, over = normal_curve(below)[0], normal_curve(above)[0]
+    target = under + chance * (over - under)
+    for _ in range(30):
         middle = 0.5 * (below + above)
         short = normal_curve(middle)[0] < target
         below, above = where(short, middle, below), where(short, above, middle)
-    return centre + deviation * 0.5 * (below + above)
+    return centre + deviation * 0.5 * (below + above), over - under
 
 
 @helper
@@ -62,113 +67,131 @@ def _truncate(
     a, b = _standard_bounds(centre, deviation, low, high)
     (mass_a, height_a), (mass_b, height_b) = normal_curve(a), normal_curve(b)
     mass = maximum(mass_b - mass_a, 1e-300)
-    mean = _clip((height_a - height_b) / mass, a, b)
+    mean = clip((height_a - height_b) / mass, a, b)
     variance = 1 + (a * height_a - b * height_b) / mass - mean * mean
-    variance = _clip(variance, spread(0.0), 0.25 * (b - a) * (b - a))
+    variance = clip(variance, spread(0.0), 0.25 * (b - a) * (b - a))
     return mass, centre + deviation * mean, deviation * sqrt(variance)
 
 
 @kernel
-def means(
-    row_weights: Floats,
-    cell_centres: Floats,
-    cell_deviations: Floats,
-    owners: Integers,
-    columns: Integers,
-    knots: Floats,
-    bends: Floats,
-    bounds: Floats,
-    clips: Floats,
-) -> Floats:
-    """Return each cell's mean of clip(x + sum(bend * max(x - knot, 0))), by Gauss-Hermite nodes.
+def means(terms: Terms, cells: Cells, curves: Curves, clips: Floats, all_radii: Floats) -> Floats:
+    """Return each cell's mean along its column's curve, clipped to `clips` shaped (cell, 2).
 
-    The last four arguments hold one entry a column. A cell whose column is negative is skipped.
+    `all_radii` holds rules of three nodes: see `RADII`. Few terms take several rules each.
     """
-    weights, centres, deviations = view(row_weights), view(cell_centres), view(cell_deviations)
-    result = np.empty(len(owners))
-    for cell in range(len(owners)):
-        column = columns[cell]
-        if column < 0:
-            continue
-        low, high = bounds[column, 0], bounds[column, 1]
-        floor, ceiling = spread(clips[column, 0]), spread(clips[column, 1])
+    weights, centres, deviations = view(terms.weights), view(terms.centres), view(terms.deviations)
+    radii, result = view(all_radii), np.empty(len(cells.slots))
+    n_rules = max(1, len(radii) // weights.shape[1])
+    # A curve is its first segment's line, plus bend * max(x - knot, 0) at each later knot.
+    bends, side_weights = np.zeros(len(curves.inputs)), zeros((len(radii),))
+    for column in range(len(curves.starts) - 1):
+        before = 0.0
+        for j in range(curves.starts[column], curves.starts[column + 1] - 1):
+            rise = curves.outputs[j + 1] - curves.outputs[j]
+            slope = rise / (curves.inputs[j + 1] - curves.inputs[j])
+            bends[j], before = slope - before, slope
+    for rule in range(len(radii)):
+        side_weights[rule] = 0.5 / (radii[rule] * radii[rule])
+    for cell in range(len(result)):
+        slot, row = cells.slots[cell], cells.rows[cell]
+        low, high = cells.bounds[cell, 0], cells.bounds[cell, 1]
+        first, last = curves.starts[cells.columns[cell]], curves.starts[cells.columns[cell] + 1] - 1
+        floor, ceiling = clips[cell, 0], clips[cell, 1]
         weighted, mass = spread(0.0), spread(0.0)
-        for term in range(weights.shape[1]):
-            weight = weights[owners[cell], term]
-            centre, deviation = centres[cell, term], deviations[cell, term]
+        for term in range(terms.counts[row]):
+            weight, centre, deviation = (
+                weights[row, term],
+                centres[slot, term],
+                deviations[slot, term],
+            )
             if math.isfinite(low) or math.isfinite(high):
                 inside, centre, deviation = _truncate(centre, deviation, low, high)
                 weight *= inside
-            left, right = centre - math.sqrt(3) * deviation, centre + math.sqrt(3) * deviation
-            at_left, at_centre, at_right = left, centre, right
-            for j in range(knots.shape[1]):
-                knot, bend = knots[column, j], bends[column, j]
-                if bend != 0:
-                    at_left += bend * maximum(left - knot, 0.0)
-                    at_centre += bend * maximum(centre - knot, 0.0)
-                    at_right += bend * maximum(right - knot, 0.0)
-            sides = _clip(at_left, floor, ceiling) + _clip(at_right, floor, ceiling)
-            weighted += weight * (4 * _clip(at_centre, floor, ceiling) + sides)
-            mass += 6 * weight
+            for turn in range(n_rules):
+                rule = (terms.sources[row, term] * n_rules + turn) % len(radii)
+                reach = radii[rule] * deviation
+                middle = curves.outputs[first] + bends[first] * (centre - curves.inputs[first])
+                left, right = middle - bends[first] * reach, middle + bends[first] * reach
+                for j in range(first + 1, last):
+                    past = centre - curves.inputs[j]
+                    left += bends[j] * maximum(past - reach, 0.0)
+                    middle += bends[j] * maximum(past, 0.0)
+                    right += bends[j] * maximum(past + reach, 0.0)
+                middle = clip(middle, floor, ceiling)
+                sides = clip(left, floor, ceiling) + clip(right, floor, ceiling)
+                weighted += weight * (middle + side_weights[rule] * (sides - 2 * middle))
+                mass += weight
         result[cell] = total(weighted) / total(mass)
     return result
 
 
 @helper
-def _curve(terms: Lanes, n_terms: int, point: float) -> tuple[float, float]:
-    """Return the distribution function and density of (weight, centre, 1 / deviation) terms."""
+def _gather(terms: Terms, cells: Cells, cell: int, own: LaneArray) -> int:
+    """Copy a cell's terms to `own` as (weight, centre, 1 / deviation), and count them."""
+    weights, centres, deviations = view(terms.weights), view(terms.centres), view(terms.deviations)
+    slot, row = cells.slots[cell], cells.rows[cell]
+    low, high = cells.bounds[cell, 0], cells.bounds[cell, 1]
+    for term in range(terms.counts[row]):
+        own[term, 0], own[term, 2] = weights[row, term], 1 / deviations[slot, term]
+        own[term, 1] = _within_reach(centres[slot, term], deviations[slot, term], low, high)
+    return terms.counts[row]
+
+
+@helper
+def _curve(own: LaneArray, n_terms: int, point: float) -> tuple[float, float]:
+    """Return the distribution function and the density of gathered terms."""
     mass, height = spread(0.0), spread(0.0)
     for term in range(n_terms):
-        below, density = normal_curve((point - terms[term, 1]) * terms[term, 2])
-        mass += terms[term, 0] * below
-        height += terms[term, 0] * density * terms[term, 2]
+        below, density = normal_curve((point - own[term, 1]) * own[term, 2])
+        mass += own[term, 0] * below
+        height += own[term, 0] * density * own[term, 2]
     return total(mass), total(height)
 
 
 @kernel
-def quantiles(
-    row_weights: Floats,
-    cell_centres: Floats,
-    cell_deviations: Floats,
-    owners: Integers,
-    bounds: Floats,
-    probabilities: Floats,
-    scores: Floats,
-) -> Floats:
+def masses_below(terms: Terms, cells: Cells, points: Floats) -> Floats:
+    """Return each cell's mass below each of the points, shaped (cell, point)."""
+    result, own = np.empty((len(cells.slots), len(points))), zeros((terms.weights.shape[1], 3))
+    for cell in range(len(result)):
+        n_terms = _gather(terms, cells, cell, own)
+        for index in range(len(points)):
+            result[cell, index] = _curve(own, n_terms, points[index])[0]
+    return result
+
+
+@kernel
+def quantiles(terms: Terms, cells: Cells, probabilities: Floats, scores: Floats) -> Floats:
     """Return quantiles shaped (probability, cell), by Newton steps kept inside a bracket.
 
-    `bounds` holds one pair a cell. `scores`, the probabilities' normal scores, give the start.
+    `scores`, the probabilities' normal scores, give the start.
     """
-    weights, centres, deviations = view(row_weights), view(cell_centres), view(cell_deviations)
-    result, terms = np.empty((len(probabilities), len(owners))), zeros((weights.shape[1], 3))
-    for cell in range(len(owners)):
-        low, high = bounds[cell, 0], bounds[cell, 1]
-        n_terms, mass, first, second = 0, spread(0.0), spread(0.0), spread(0.0)
-        for term in range(weights.shape[1]):
-            weight, deviation = weights[owners[cell], term], deviations[cell, term]
-            if total(weight) > NEGLIGIBLE:
-                centre = _within_reach(centres[cell, term], deviation, low, high)
-                terms[n_terms, 0], terms[n_terms, 1] = weight, centre
-                terms[n_terms, 2] = 1 / deviation
-                n_terms, mass, first = n_terms + 1, mass + weight, first + weight * centre
+    result = np.empty((len(probabilities), len(cells.slots)))
+    own = zeros((terms.weights.shape[1], 3))
+    for cell in range(len(cells.slots)):
+        low, high = cells.bounds[cell, 0], cells.bounds[cell, 1]
+        n_terms = _gather(terms, cells, cell, own)
+        mass, first, second = spread(0.0), spread(0.0), spread(0.0)
+        for term in range(n_terms):
+            mass, first = mass + own[term, 0], first + own[term, 0] * own[term, 1]
         mean = total(first) / total(mass)
         for term in range(n_terms):
-            offset, deviation = terms[term, 1] - mean, 1 / terms[term, 2]
-            second += terms[term, 0] * (offset * offset + deviation * deviation)
+            offset, deviation = own[term, 1] - mean, 1 / own[term, 2]
+            second += own[term, 0] * (offset * offset + deviation * deviation)
         width = math.sqrt(total(second) / total(mass))
-        under = _curve(terms, n_terms, low)[0] if math.isfinite(low) else 0.0
-        within = (_curve(terms, n_terms, high)[0] if math.isfinite(high) else total(mass)) - under
+        under = _curve(own, n_terms, low)[0] if math.isfinite(low) else 0.0
+        within = (_curve(own, n_terms, high)[0] if math.isfinite(high) else total(mass)) - under
         for index in range(len(probabilities)):
             below, above = max(low, mean - 1e4 * width), min(high, mean + 1e4 * width)
-            point = min(max(mean + scores[index] * width, below), above)
+            point, wanted = (
+                min(max(mean + scores[index] * width, below), above),
+                probabilities[index],
+            )
             for _ in range(100):
-                reached, height = _curve(terms, n_terms, point)
-                excess = reached - under - probabilities[index] * within
+                reached, height = _curve(own, n_terms, point)
+                excess = reached - under - wanted * within
                 below, above = (below, point) if excess > 0 else (point, above)
                 step = max(min(excess / height, 2 * width), -2 * width)
-                if abs(excess) < 1e-3 * within * min(
-                    probabilities[index], 1 - probabilities[index]
-                ):
+                if abs(excess) < 1e-3 * within * min(wanted, 1 - wanted):
                     point = min(max(point - step, below), above)
                     break
                 point = point - step if below < point - step < above else (below + above) / 2

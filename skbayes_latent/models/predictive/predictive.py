@@ -1,254 +1,196 @@
-"""What stored draws say of new rows: fills, quantiles, random completions and densities."""
+"""What a fitted table model says of new rows: fills, intervals, completions and densities."""
 
 import math
-import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from functools import cached_property, partial
+from typing import Protocol
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
-from scipy.special import logsumexp, ndtri
 
-from skbayes_latent._typing import Floats, Integers
-from skbayes_latent.models.columns.encoding import Encoding
-from skbayes_latent.models.gaussian.batches import Batch
-from skbayes_latent.models.gaussian.rows import pattern_order
-from skbayes_latent.models.predictive import conditioning, marginals
-from skbayes_latent.models.simd.lanes import WIDTH, lane_zeros, pack, unpack
+from skbayes_latent._typing import Floats
+from skbayes_latent.models.predictive.blocks import Query, cut_blocks, gap_places, map_blocks
+from skbayes_latent.models.predictive.gaps import Gaps
+from skbayes_latent.models.simd.lanes import WIDTH, pack
+from skbayes_latent.models.table.clusters import cluster_values
 from skbayes_latent.models.table.mixture import Mixture
-
-BLOCK_LANES = 2**16
-"""Lanes in each of a block's working arrays: 4 MB."""
-MOST_BLOCK_ROWS = 4096
+from skbayes_latent.models.table.model import TableModel
 
 
-def map_blocks(
-    function: Callable[..., Floats],
-    table: Floats,
-    rows: Integers,
-    lanes_per_gap: int,
-    n_jobs: int | None,
-) -> Any:
-    """Yield (rows, function(table[rows], block number)) for blocks of similar rows.
-
-    The blocks depend on the table alone, so results do not depend on `n_jobs`.
-    """
-    missing = np.isnan(table)[rows]
-    order = pattern_order(missing)
-    cost = np.maximum(
-        (missing.sum(axis=1)[order] + 1) * lanes_per_gap, BLOCK_LANES // MOST_BLOCK_ROWS
-    )
-    # A block has eight rows or more, lest a wide one spend its time allocating.
-    numbers = np.cumsum(np.minimum(cost, BLOCK_LANES // 8)) // BLOCK_LANES
-    blocks = np.split(rows[order], np.flatnonzero(np.diff(numbers)) + 1) if len(rows) else []
-    if len(blocks) < 8 or effective_n_jobs(n_jobs) == 1:
-        return ((block, function(table[block], i)) for i, block in enumerate(blocks))
-
-    # Each job carries the model to its worker, so jobs are few and long.
-    shares = np.array_split(np.arange(len(blocks)), min(len(blocks), 4 * effective_n_jobs(n_jobs)))
-    jobs = (delayed(_map)(function, [(table[blocks[i]], i) for i in share]) for share in shares)
-    results = (each for share in Parallel(n_jobs, prefer="threads")(jobs) for each in share)
-    return zip(blocks, results, strict=True)
+def packed(draws: Mixture) -> Mixture:
+    return Mixture(*map(pack, draws))
 
 
-def _map(function: Callable[..., Floats], calls: list[tuple[Floats, int]]) -> list[Floats]:
-    return [function(*call) for call in calls]
+class Completer(Protocol):
+    """Whatever completes rows. Fills are shaped (fill, gap), with the gaps in row-major order."""
+
+    def intervals(
+        self, query: Query, probabilities: tuple[float, float], n_jobs: int | None = None
+    ) -> Floats: ...
+
+    def draws(self, query: Query, n_draws: int, seed: int, n_jobs: int | None = None) -> Floats: ...
 
 
-@dataclass(frozen=True)
 class Predictive:
-    """An encoding and packs of draws. Fills come back one a gap, in row-major order."""
+    """A table model as a `Completer`, with its draws packed in lanes."""
 
-    encoding: Encoding
-    packs: Mixture
-    n_jobs: int | None = None
+    def __init__(self, model: TableModel) -> None:
+        self.model = model
 
-    def means(self, table: Floats) -> Floats:
-        """Return each gap's mean, or its likeliest level."""
-        return self._fill(table, 1, self._n_terms, _Means(self))[0]
+    @cached_property
+    def packs(self) -> Mixture:
+        return packed(self.model.draws)
 
-    def intervals(self, table: Floats, probabilities: tuple[float, float]) -> Floats:
-        """Return a lower and an upper quantile, shaped (2, gap); NaN for unordered levels."""
-        block = _Quantiles(self, np.array(probabilities, dtype=float))
-        return self._fill(table, len(probabilities), self._n_terms, block)
+    @cached_property
+    def _centre(self) -> Mixture:
+        return packed(self.model.centre) if len(self.model.centre.constants) else self.packs
 
-    def draws(self, table: Floats, n_draws: int, seed: int) -> Floats:
-        """Return joint draws shaped (draw, gap). Each takes one stored draw for all its rows."""
-        n_packs = len(self.packs.means)
-        order = np.random.default_rng(seed).permutation(n_packs * WIDTH)
-        chosen = np.divmod(np.resize(order, n_draws), WIDTH)
-        mixtures = Mixture(*(pack(field[chosen[0], ..., chosen[1]]) for field in self.packs))
-        # The rows are mixed in, lest those that arrive one call at a time all get the same noise.
-        head = self.encoding.encode(table[:2])
-        key = zlib.crc32(
-            (np.nan_to_num(head.rows, nan=99).round(3) + 0).tobytes() + head.codes.tobytes()
-        )
-        block = _Draws(Predictive(self.encoding, mixtures), n_draws, (seed, key))
-        return self._fill(table, n_draws, 4 * len(mixtures.means), block)
+    def means(
+        self, query: Query, n_jobs: int | None = None, effects: dict[int, Floats] | None = None
+    ) -> Floats:
+        """Return each gap's mean, or its likeliest level: see `Gaps.means`."""
+        function = partial(_means, self.model, self._centre, effects)
+        return self._fill(query, 1, _n_terms(self._centre), function, n_jobs, effects)[0]
 
-    def log_densities(self, table: Floats) -> Floats:
-        """Return the log density of each row's observed cells, in the table's units."""
-        result, rows = np.empty(len(table)), np.arange(len(table))
-        for block, values in map_blocks(
-            self._log_densities, table, rows, self._n_terms, self.n_jobs
-        ):
+    def intervals(
+        self, query: Query, probabilities: tuple[float, float], n_jobs: int | None = None
+    ) -> Floats:
+        """Return a lower and an upper quantile; NaN for unordered levels."""
+        function = partial(_intervals, self.model, self.packs, np.array(probabilities, dtype=float))
+        return self._fill(query, 2, _n_terms(self.packs), function, n_jobs)
+
+    def draws(self, query: Query, n_draws: int, seed: int, n_jobs: int | None = None) -> Floats:
+        """Return joint draws. Each takes one stored draw for all its rows."""
+        rng, stored = np.random.default_rng(seed), self.model.draws
+        packs = packed(stored.at(np.resize(rng.permutation(len(stored.constants)), n_draws)))
+        function = partial(_draws, self.model, packs, n_draws, int(rng.integers(2**31)), seed)
+        return self._fill(query, n_draws, 4 * len(packs.constants), function, n_jobs)
+
+    def common_draws(self, query: Query, n_draws: int) -> Floats:
+        """Return a multiple of eight draws whose noise is the same for every row, in one block."""
+        n_packs = math.gcd(n_draws // WIDTH, len(self.packs.constants))
+        packs = self.packs.at(slice(n_packs))
+        function = partial(_common_draws, self.model, packs, n_draws // (WIDTH * n_packs))
+        return self._fill(query, n_draws, 1, function, None)
+
+    def log_densities(self, query: Query, n_jobs: int | None = None) -> Floats:
+        """Return the log density of each row's observed cells, in the table's units.
+
+        A row is scored as one of a new cluster, whose levels were not fitted to it.
+        """
+        result, rows = np.empty(len(query)), np.arange(len(query))
+        if query.groups is not None:
+            query = Query(query.values, np.full(len(query), np.iinfo(np.intp).max))
+        function = partial(_log_densities, self.model, self.packs)
+        blocks = cut_blocks(query, rows, _n_terms(self.packs))
+        for block, values in map_blocks(function, query, blocks, n_jobs):
             result[block] = values
         return result
 
-    @property
-    def _n_terms(self) -> int:
-        return math.prod(self.packs.constants.shape[:2])
-
     def _fill(
-        self, table: Floats, n_fills: int, cost: int, function: Callable[..., Floats]
+        self,
+        query: Query,
+        n_fills: int,
+        cost: int,
+        function: Callable[[Query, int], Floats],
+        n_jobs: int | None,
+        effects: dict[int, Floats] | None = None,
     ) -> Floats:
-        counts = np.isnan(table).sum(axis=1)
-        starts = np.cumsum(counts) - counts
-        result = np.empty((n_fills, counts.sum()))
-        for block, fills in map_blocks(function, table, np.flatnonzero(counts), cost, self.n_jobs):
-            sizes = counts[block]
-            firsts = np.repeat(starts[block] - (np.cumsum(sizes) - sizes), sizes)
-            result[:, firsts + np.arange(len(firsts))] = fills
+        shared = self.with_traits(query)
+        counts = np.r_[0, np.isnan(shared.values).sum(axis=1).cumsum()]
+        fills = np.empty((n_fills, counts[-1]))
+        blocks = cut_blocks(shared, np.flatnonzero(np.diff(counts)), cost)
+        for block, values in map_blocks(function, shared, blocks, n_jobs):
+            fills[:, gap_places(counts, block)] = values
+        if shared is query:
+            return fills
+        known = shared.values.copy()
+        for column, values in (effects or {}).items():
+            known[:, column] = np.append(values, np.nan)[
+                np.nan_to_num(known[:, column], nan=-1).astype(int)
+            ]
+        missing, left = np.isnan(query.values), np.isnan(shared.values)
+        result = np.tile(known[missing], (n_fills, 1))
+        result[:, left[missing]] = fills[:, self.trait_sources(shared)]
         return result
 
-    def _condition(self, batch: Batch, n_gaps: int) -> tuple[Floats, Floats, Floats, Floats]:
-        shape = self.packs.constants.shape[:2]
-        outputs = (
-            lane_zeros(len(batch), *shape),
-            lane_zeros(n_gaps, *shape),
-            lane_zeros(n_gaps, *shape),
-            lane_zeros(len(batch), shape[0]),
-        )
-        conditioning.condition(batch.rows, batch.codes, batch.most_gaps, self.packs, *outputs)
-        return outputs
+    def with_traits(self, query: Query) -> Query:
+        """Give each row the traits that the fit, or another row of its cluster, shows."""
+        clusters, groups = self.model.clusters, query.groups
+        if clusters is None or groups is None or not len(clusters.traits.columns):
+            return query
+        columns, fitted = clusters.traits
+        cells, values = query.values[:, columns], query.values.copy()
+        known = cluster_values(cells, groups, max(len(fitted), groups.max() + 1))
+        np.copyto(known[: len(fitted)], fitted, where=~np.isnan(fitted))
+        values[:, columns] = np.where(np.isnan(cells), known[groups], cells)
+        return query.with_values(values)
 
-    def describe(self, table: Floats) -> "_Gaps":
-        batch, levels = self.encoding.encode(table, wild="cap"), self.encoding.levels
-        weights, centres, deviations, _ = self._condition(batch, batch.n_gaps)
-        probabilities = np.zeros((len(table), len(levels.values)))
-        if (batch.codes < 0).any():
-            conditioning.predict_levels(
-                batch.rows, batch.codes, batch.most_gaps, self.packs, levels, weights, centres,
-                probabilities,
-            )  # fmt: skip
-        owners, dimensions = batch.gap_cells()
-        terms = [
-            each.reshape(len(each), self._n_terms, WIDTH) for each in (weights, centres, deviations)
+    def trait_sources(self, query: Query) -> np.ndarray:
+        """Return, for each gap, the gap whose fill it takes: one a cluster, if it is of a trait."""
+        clusters, groups = self.model.clusters, query.groups
+        rows, columns = np.nonzero(np.isnan(query.values))
+        sources = np.arange(len(rows))
+        if clusters is not None and groups is not None:
+            own = np.flatnonzero(np.isin(columns, clusters.traits.columns))
+            keys = groups[rows[own]] * query.values.shape[1] + columns[own]
+            _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+            sources[own] = own[firsts[which]]
+        return sources
+
+
+class Proposer:
+    """Draws the gaps of the same rows again and again, for eight walkers.
+
+    The rows must have been through `Predictive.with_traits`.
+    """
+
+    def __init__(self, predictive: Predictive, query: Query) -> None:
+        self.model = predictive.model
+        counts = np.r_[0, np.isnan(query.values).sum(axis=1).cumsum()]
+        blocks = cut_blocks(query, np.flatnonzero(np.diff(counts)), 1)
+        self.blocks = [
+            (gap_places(counts, rows), Gaps(self.model, query.take(rows))) for rows in blocks
         ]
-        columns = dimensions - levels.dimension_starts[-1]
-        return _Gaps(terms, owners.copy(), columns, probabilities / (len(self.packs.means) * WIDTH))
+        self.sources, self.n_gaps = predictive.trait_sources(query), counts[-1]
 
-    def _log_densities(self, table: Floats, number: int) -> Floats:
-        batch = self.encoding.encode(table)
-        densities = self._condition(batch, 0)[3].reshape(len(table), -1)
-        numbers = table[:, self.encoding.numeric].astype(float)
-        slopes = self.encoding.scales.log_slope(numbers) - 0.5 * math.log(2 * math.pi)
-        jacobians = np.where(np.isnan(numbers), 0.0, slopes).sum(axis=1)
-        return logsumexp(densities, axis=1) - math.log(densities.shape[1]) + jacobians
-
-
-@dataclass(frozen=True)
-class _Gaps:
-    terms: list[Floats]
-    """weights (row, term), centres and deviations (gap, term)"""
-    owners: Integers
-    columns: Integers
-    """(gap): the numeric column; negative for a dimension of an embedding"""
-    probabilities: Floats
-    """(row, level)"""
+    def draw(self, n_repeats: int, rng: np.random.Generator) -> Floats:
+        """Return draws shaped (repeat, walker, gap). A walker keeps one stored draw throughout."""
+        stored, turn = self.model.draws, int(rng.integers(2**31))
+        packs = packed(stored.at(np.resize(rng.permutation(len(stored.constants)), WIDTH)))
+        fills = np.empty((n_repeats * WIDTH, self.n_gaps))
+        for places, gaps in self.blocks:
+            fills[:, places] = gaps.draws(packs, n_repeats, turn, rng, common=False)
+        return fills[:, self.sources].reshape(n_repeats, WIDTH, -1)
 
 
-def _decode(
-    encoding: Encoding,
-    latent: Floats,
-    owners: Integers,
-    columns: Integers,
-    out: Floats,
-    *,
-    interval: bool = False,
-) -> None:
-    """Write gaps shaped (fill, gap), from the model's scale, into `out` (fill, row, column)."""
-    for column in np.unique(columns[columns >= 0]):
-        own = columns == column
-        values = encoding.scales.backward(latent[:, own], column, interval=interval)
-        out[:, owners[own], encoding.numeric[column]] = values
+def _n_terms(packs: Mixture) -> int:
+    return packs.constants.shape[0] * packs.constants.shape[1]
 
 
-@dataclass(frozen=True)
-class _Means:
-    model: Predictive
-
-    def __call__(self, table: Floats, number: int) -> Floats:
-        encoding, gaps = self.model.encoding, self.model.describe(table)
-        scales, out = encoding.scales, np.empty(table.shape)
-        origins = scales.origins - scales.units * scales.shifts
-        # A truncated distribution is within its bounds already; clipping its nodes would bias it.
-        clips = (scales.limits - origins[:, None]) / scales.units[:, None]
-        clips = np.where(np.isfinite(scales.bounds), [-np.inf, np.inf], clips)
-        knots, bends = scales.knots[:, 1].copy(), scales.bends[:, 1].copy()
-        means = marginals.means(
-            *gaps.terms, gaps.owners, gaps.columns, knots, bends, scales.bounds, clips
-        )
-        own = gaps.columns >= 0
-        columns = gaps.columns[own]
-        values = origins[columns] + scales.units[columns] * means[own]
-        out[gaps.owners[own], encoding.numeric[columns]] = np.clip(
-            values, *scales.limits[columns].T
-        )
-        for column, (span, _) in enumerate(encoding.levels.spans()):
-            likeliest = gaps.probabilities[:, span].argmax(axis=1)
-            out[:, encoding.discrete[column]] = encoding.levels.values[span][likeliest]
-        return out[None, np.isnan(table)]
+def _means(
+    model: TableModel, packs: Mixture, effects: dict[int, Floats] | None, query: Query, number: int
+) -> Floats:
+    return Gaps(model, query).means(packs, effects)
 
 
-@dataclass(frozen=True)
-class _Quantiles:
-    model: Predictive
-    probabilities: Floats
-
-    def __call__(self, table: Floats, number: int) -> Floats:
-        encoding, gaps = self.model.encoding, self.model.describe(table)
-        out = np.full((len(self.probabilities), *table.shape), np.nan)
-        own = gaps.columns >= 0
-        weights, centres, deviations = gaps.terms
-        if not own.all():
-            centres, deviations = centres[own], deviations[own]
-        owners, columns = gaps.owners[own], gaps.columns[own]
-        latent = marginals.quantiles(
-            weights, centres, deviations, owners, encoding.scales.bounds[columns],
-            self.probabilities, ndtri(self.probabilities),
-        )  # fmt: skip
-        _decode(encoding, latent, owners, columns, out, interval=True)
-        for column, (span, _) in enumerate(encoding.levels.spans()):
-            if encoding.ordered[column]:
-                below = np.cumsum(gaps.probabilities[:, span], axis=1)[:, :-1]
-                reached = (below < self.probabilities[:, None, None]).sum(axis=2)
-                out[:, :, encoding.discrete[column]] = encoding.levels.values[span][reached]
-        return out[:, np.isnan(table)]
+def _intervals(
+    model: TableModel, packs: Mixture, probabilities: Floats, query: Query, number: int
+) -> Floats:
+    return Gaps(model, query).intervals(packs, probabilities)
 
 
-@dataclass(frozen=True)
-class _Draws:
-    model: Predictive
-    n_draws: int
-    seed: tuple[int, int]
+def _draws(
+    model: TableModel, packs: Mixture, n_draws: int, turn: int, seed: int, query: Query, number: int
+) -> Floats:
+    rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(number,)))
+    return Gaps(model, query).draws(packs, 1, turn, rng, common=False)[:n_draws]
 
-    def __call__(self, table: Floats, number: int) -> Floats:
-        encoding, levels = self.model.encoding, self.model.encoding.levels
-        rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(number,)))
-        batch, first = encoding.encode(table, wild="cap"), levels.dimension_starts[-1]
-        bounds = np.concatenate([np.zeros((first, 2)), encoding.scales.bounds])
-        n_packs = len(self.model.packs.means)
-        values, codes = lane_zeros(n_packs, batch.n_gaps), lane_zeros(n_packs, *batch.codes.shape)
-        for index, fields in enumerate(zip(*self.model.packs, strict=True)):
-            conditioning.draw_cells(
-                batch.rows, batch.codes, batch.most_gaps, Mixture(*fields), levels, bounds,
-                values[index], codes[index], rng,
-            )  # fmt: skip
-        out = np.empty((self.n_draws, *table.shape))
-        owners, dimensions = batch.gap_cells()
-        _decode(encoding, unpack(values)[: self.n_draws], owners, dimensions - first, out)
-        drawn = unpack(codes)[: self.n_draws].astype(np.intp) + levels.level_starts[:-1]
-        out[:, :, encoding.discrete] = levels.values[drawn]
-        return out[:, np.isnan(table)]
+
+def _common_draws(
+    model: TableModel, packs: Mixture, n_repeats: int, query: Query, number: int
+) -> Floats:
+    return Gaps(model, query).draws(packs, n_repeats, 0, np.random.default_rng(0), common=True)
+
+
+def _log_densities(model: TableModel, packs: Mixture, query: Query, number: int) -> Floats:
+    return Gaps(model, query, scoring=True).log_densities(packs)

@@ -14,6 +14,10 @@ TARGET_ESS = 400
 MAX_R_HAT = 1.05
 MIN_AUTOCORRELATION_TIMES = 50
 """emcee's rule for coupled walkers: a shorter chain underestimates its own autocorrelation."""
+MOST_DRIFT = 1.5
+"""In spreads. Settled walkers drift by about 0.4, and those on a steady course by 3.5."""
+NEGLIGIBLE_DRIFT = 0.01
+"""Traces are in standard deviations of a column, where this much changes no fill."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,18 @@ def judge(draws: Draws, names: tuple[str, ...], *, coupled: bool) -> Verdict:
     if close.any():
         ess[close], r_hat[close] = diagnose(flat[..., close], coupled=coupled)
     return Verdict(float(ess.min()), wanted, float(np.fmax.reduce(r_hat)), n_draws, coupled)
+
+
+def has_settled(trace: Floats) -> bool:
+    """Say whether walkers have stopped drifting, from a trace shaped (walker, step, quantity).
+
+    A mixture's walkers rest in different modes, where R-hat would never pass. So this asks only
+    that the last third of the trace lie no farther from the middle third than it spreads.
+    """
+    third = max(1, trace.shape[1] // 3)
+    middle, last = trace[:, -2 * third : -third], trace[:, -third:]
+    drift = np.abs(last.mean(axis=(0, 1)) - middle.mean(axis=(0, 1)))
+    return bool(np.all(drift <= MOST_DRIFT * last.std(axis=(0, 1)) + NEGLIGIBLE_DRIFT))
 
 
 def diagnose(draws: Floats, *, coupled: bool, ranked: bool = True) -> tuple[Floats, Floats]:

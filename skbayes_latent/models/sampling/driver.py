@@ -3,7 +3,9 @@
 import copy
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import emcee
@@ -34,8 +36,16 @@ class Model(ABC):
     def record(self, positions: Floats) -> Draws:
         """Return what to keep of these positions, as arrays shaped (walker, ...).
 
-        The driver copies them. A name may be left out at some steps, to thin it.
+        It changes no state, and the driver copies what it returns.
         """
+
+    def snapshot(self, positions: Floats) -> Draws:
+        """Return what is too large to keep with every draw: see `Plan.stride`."""
+        return {}
+
+    def tune(self, positions: Floats, step: int) -> bool:
+        """Adapt to a warm-up step that was just taken. Return whether to warm up past the plan."""
+        return False
 
 
 class Density(Model):
@@ -49,19 +59,16 @@ class Density(Model):
 class Sweep(Model, emcee.moves.Move):
     """A model that is its own emcee move, and updates every walker independently.
 
-    Each ensemble runs a shallow copy, so `start` and `update` may set attributes.
+    Each ensemble runs a shallow copy, so `start`, `update` and `tune` may set attributes.
     """
 
     rng: np.random.Generator
-    warmup_left: int
-    """Warm-up steps after this one; negative once draws are kept, when tuning must stop."""
 
     @abstractmethod
     def update(self, positions: Floats, rng: np.random.Generator) -> None:
         """Advance the positions, shaped (walker, dimension), in place."""
 
     def propose(self, model: Any, state: emcee.State) -> tuple[emcee.State, Any]:
-        self.warmup_left -= 1
         self.update(state.coords, self.rng)
         return state, np.ones(len(state.coords), dtype=bool)
 
@@ -77,10 +84,27 @@ class Plan:
     """Run on past `n_draws`, up to here, until the monitored draws suffice."""
     thin: int = 1
     """Steps per kept draw."""
+    stride: int = 1
+    """Kept draws per snapshot."""
     ensemble_size: int | None = None
     """Walkers per emcee sampler, and so per job. It never depends on `n_jobs`; results would."""
     width: int = 1
     """The move needs a multiple of this many walkers. The spare ones are dropped."""
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """What the caller asks of a run."""
+
+    seed: int | None
+    n_walkers: int | None = None
+    n_draws: int | None = None
+    moves: Any = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    def reseeded(self, rng: np.random.Generator) -> "Sampling":
+        return replace(self, seed=int(rng.integers(2**63)))
 
 
 @dataclass(frozen=True)
@@ -90,6 +114,8 @@ class Result:
     """Why the draws do not suffice and what to do about it; None if they do."""
     n_steps: int
     """Taken by each walker, with warm-up, thinning and any draws that were dropped."""
+    models: list[Any]
+    """Each ensemble's copy of the model, with what it learned in tuning."""
 
     @property
     def converged(self) -> bool:
@@ -118,36 +144,27 @@ def stock_plan(n_dimensions: int, n_walkers: int | None, n_draws: int | None) ->
     )
 
 
-def sample(
-    model: Sweep | Density,
-    plan: Plan,
-    *,
-    seed: int | None,
-    moves: Any = None,
-    n_jobs: int | None = None,
-    verbose: bool = False,
-) -> Result:
-    """Sample a `Sweep` with its own move, or a `Density` with the stock `moves`."""
+def sample(model: Sweep | Density, plan: Plan, sampling: Sampling) -> Result:
+    """Sample a `Sweep` with its own move, or a `Density` with the caller's stock moves."""
+    moves, n_jobs = sampling.moves, sampling.n_jobs
     _refuse_biased(moves)
     size = plan.ensemble_size or plan.n_walkers
     sizes = [min(size, plan.n_walkers - first) for first in range(0, plan.n_walkers, size)]
-    seeds = np.random.SeedSequence(seed).spawn(len(sizes))
+    seeds = np.random.SeedSequence(sampling.seed).spawn(len(sizes))
     ensembles = [_Ensemble(model, moves, plan, *each) for each in zip(sizes, seeds, strict=True)]
 
     draws: Draws = {}
-    kept, wanted, n_steps = 0, plan.n_draws, 0
-    with tqdm(total=0, disable=not verbose, unit="step", desc="Sampling") as bar:
+    kept, wanted = 0, plan.n_draws
+    with tqdm(disable=not sampling.verbose, unit="step", desc="Sampling") as bar:
         while True:
-            more = wanted - kept
-            steps = more * plan.thin + (0 if kept else plan.n_warmup)
-            bar.total += steps * len(ensembles)
-            ensembles, batch = _advance_all(ensembles, more, steps, n_jobs, bar)
+            n_warmup = 0 if kept else plan.n_warmup
+            ensembles, batch = _advance_all(ensembles, n_warmup, wanted - kept, n_jobs, bar)
             draws = _join([draws, batch], axis=1) if kept else batch
             kept = wanted
-            n_steps += steps
             verdict = judge(draws, model.monitored, coupled=isinstance(model, Density))
             if verdict.converged or verdict.ess == 0 or kept >= plan.max_draws:
-                return Result(draws, verdict.advice(), n_steps)
+                n_steps = max(each.n_steps for each in ensembles)
+                return Result(draws, verdict.advice(), n_steps, [each.model for each in ensembles])
             growth = float(np.clip(1.2 * verdict.wanted_ess / verdict.ess, 1.3, 2.0))
             wanted = min(math.ceil(kept * growth), plan.max_draws)
             if verdict.r_hat > UNSETTLED_R_HAT:
@@ -171,6 +188,7 @@ class _Ensemble:
         self.moves = copy.deepcopy(moves)
         self.plan, self.size, self.seed = plan, size, seed
         self.state: emcee.State | None = None
+        self.n_steps = 0
 
     def _start(self) -> emcee.State:
         rng = np.random.default_rng(self.seed)
@@ -185,8 +203,8 @@ class _Ensemble:
             self.model.start(n_walkers, rng), log_prob, random_state=("MT19937", key, 624, 0, 0.0)
         )
 
-    def advance(self, n_draws: int, n_steps: int, bar: Any = None) -> tuple["_Ensemble", Draws]:
-        """Take `n_steps`, and keep `n_draws` from the end of them."""
+    def _steps(self, bar: Any) -> Iterator[Floats]:
+        """Yield the positions after each of emcee's steps, without end."""
         model, state = self.model, self.state or self._start()
         shape = state.coords.shape
         # Unless its backend holds a random state, emcee copies NumPy's global one, and fails if
@@ -195,45 +213,53 @@ class _Ensemble:
         backend.reset(*shape)
         backend.random_state = state.random_state
         if isinstance(model, Sweep):
-            model.warmup_left = n_steps - n_draws * self.plan.thin
             sampler = emcee.EnsembleSampler(*shape, None, moves=model, backend=backend)
         else:
             sampler = emcee.EnsembleSampler(
                 *shape, model.log_prob, moves=self.moves, vectorize=True, backend=backend
             )
         state.coords = np.require(state.coords, requirements="W").view(_Uncopied)
-        steps = sampler.sample(
-            state, iterations=n_steps, store=False, skip_initial_state_check=True
-        )
-        kept: dict[str, list[Any]] = {}
-        for left, state in zip(range(n_steps - 1, -1, -1), steps, strict=True):
-            if left < n_draws * self.plan.thin and left % self.plan.thin == 0:
-                for name, values in model.record(state.coords).items():
-                    kept.setdefault(name, []).append(values[: self.size].copy())
+        for self.state in sampler.sample(
+            state, iterations=None, store=False, skip_initial_state_check=True
+        ):
+            self.n_steps += 1
             if bar is not None:
                 bar.update()
-        # Positions hold every missing entry: free them unless the run may go on.
-        self.state = state if self.plan.max_draws else None
+            yield self.state.coords
+
+    def advance(self, n_warmup: int, n_draws: int, bar: Any = None) -> tuple["_Ensemble", Draws]:
+        """Warm up for `n_warmup` steps, or longer if the model asks, and then keep `n_draws`."""
+        model, plan, steps = self.model, self.plan, self._steps(bar)
+        step, wants_more = 0, False
+        while step < n_warmup or wants_more:
+            step += 1
+            wants_more = model.tune(next(steps), step)
+        kept: dict[str, list[Any]] = {}
+        for draw, positions in enumerate(
+            islice(steps, plan.thin - 1, n_draws * plan.thin, plan.thin)
+        ):
+            snapshot = model.snapshot(positions) if draw % plan.stride == 0 else {}
+            for name, values in (model.record(positions) | snapshot).items():
+                kept.setdefault(name, []).append(values[: self.size].copy())
+        if not plan.max_draws:  # Positions hold every missing entry, and the run cannot go on.
+            self.state = None
         return self, {name: np.array(values).swapaxes(0, 1) for name, values in kept.items()}
 
 
 def _advance_all(
-    ensembles: list[_Ensemble], n_draws: int, n_steps: int, n_jobs: int | None, bar: Any
+    ensembles: list[_Ensemble], n_warmup: int, n_draws: int, n_jobs: int | None, bar: Any
 ) -> tuple[list[_Ensemble], Draws]:
     if len(ensembles) == 1 or effective_n_jobs(n_jobs) == 1:
-        results = [each.advance(n_draws, n_steps, bar) for each in ensembles]
+        results = [each.advance(n_warmup, n_draws, bar) for each in ensembles]
     else:  # A progress bar cannot travel to a worker.
-        jobs = (delayed(_Ensemble.advance)(each, n_draws, n_steps) for each in ensembles)
+        jobs = (delayed(_Ensemble.advance)(each, n_warmup, n_draws) for each in ensembles)
         results = Parallel(n_jobs, prefer="threads")(jobs)
-        bar.update(n_steps * len(ensembles))
+        bar.update(sum(ensemble.n_steps for ensemble, _ in results) - bar.n)
     return [ensemble for ensemble, _ in results], _join([draws for _, draws in results], axis=0)
 
 
 def _join(parts: list[Draws], axis: int) -> Draws:
-    return {
-        name: np.concatenate([part[name] for part in parts if name in part], axis)
-        for name in parts[0]
-    }
+    return {name: np.concatenate([part[name] for part in parts], axis) for name in parts[0]}
 
 
 def _refuse_biased(moves: Any) -> None:

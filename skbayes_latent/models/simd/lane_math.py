@@ -1,6 +1,6 @@
 """Special functions and random draws on `Lanes`, for which LLVM would call libm once a lane.
 
-All are good to about 1e-10.
+All are good to about 1e-10, and NaN stays NaN, so that a broken fit does not look like an answer.
 """
 
 import math
@@ -36,8 +36,13 @@ _MILLS_RATIO = _fit_mills_ratio()
 
 @inner
 def maximum(a: Lanes, b: Lanes) -> Lanes:
-    """Return the larger, or `b` where `a` is NaN."""
-    return where(a > b, a, b)
+    """Return the larger, or NaN where `a` is NaN."""
+    return where(a < b, b, a)
+
+
+@inner
+def clip(value: Lanes, low: Lanes, high: Lanes) -> Lanes:
+    return where(value < low, low, where(value > high, high, value))
 
 
 @inner
@@ -50,13 +55,14 @@ def total(value: Lanes) -> float:
 
 @inner
 def log(value: Lanes) -> Lanes:
-    """Return the logarithm of positive values, from the series of artanh."""
+    """Return the logarithm, from the series of artanh: about -709 at zero, and NaN below it."""
     mantissa = mantissa_of(value)
     ratio = (mantissa - math.sqrt(2)) / (mantissa + math.sqrt(2))
     square, series = ratio * ratio, spread(2 / 15)
     for power in range(13, 0, -2):
         series = series * square + 2 / power
-    return ratio * series + (exponent_of(value) + 0.5) * math.log(2)
+    result = ratio * series + (exponent_of(abs(value)) + 0.5) * math.log(2)
+    return where(value >= 0, where(value < math.inf, result, value), math.nan)
 
 
 @inner
@@ -68,13 +74,6 @@ def exp(value: Lanes) -> Lanes:
     for _ in range(10):
         result = result * result
     return result
-
-
-@helper
-def log_add(a: Lanes, b: Lanes) -> Lanes:
-    """Return log(exp(a) + exp(b))."""
-    top = maximum(a, b)
-    return top + log(1 + exp(a + b - 2 * top))
 
 
 @helper
@@ -93,7 +92,7 @@ def log_gamma(value: Lanes) -> Lanes:
 def normal_curve(z: Lanes) -> tuple[Lanes, Lanes]:
     """Return the standard normal's distribution function and density."""
     density = exp(-0.5 * z * z) * (1 / math.sqrt(2 * math.pi))
-    step = 1 / (1 + 0.25 * maximum(z, 0 - z))
+    step = 1 / (1 + 0.25 * abs(z))
     ratio = spread(0.0)
     for coefficient in _MILLS_RATIO:
         ratio = (ratio + coefficient) * step

@@ -4,6 +4,8 @@ The kernels are written as scalar code for one walker. Each of their numbers is 
 vector of eight floats, so eight walkers or draws advance for the price of one. A plain inner loop
 of eight is too short for LLVM to vectorise. Outside the kernels the same data is a float array
 whose last axis has length eight.
+
+This file holds all use of numba's private API for code generation.
 """
 
 import math
@@ -25,7 +27,7 @@ from numba.extending import (
 )
 
 from skbayes_latent._typing import Floats
-from skbayes_latent.models.simd.compiler import helper
+from skbayes_latent.models.simd.compiler import helper, inner
 
 WIDTH = 8
 
@@ -101,14 +103,35 @@ def _define(operation: Any, result: Any, emit: Callable[..., Any]) -> None:
         lower_builtin(operation, *pair)(lower)
 
 
+def _define_closed(operation: Any, kind: Any, n_operands: int, emit: Callable[..., Any]) -> None:
+    """Define an operation whose operands and result are all of one kind."""
+
+    @type_callable(operation)
+    def type_of(context: Any) -> Any:
+        return lambda a, b=None: kind if (a, b)[:n_operands] == (kind,) * n_operands else None
+
+    lower_builtin(operation, *[type(kind)] * n_operands)(lambda c, b, s, values: emit(b, *values))
+
+
+def _call(builder: Any, name: str, value: Any) -> Any:
+    kind, symbol = ir.FunctionType(_VECTOR, [_VECTOR]), f"llvm.{name}.v{WIDTH}f64"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), [value])
+
+
 def _define_operators() -> None:
     for name, code in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
         for operation in (getattr(operator, name), getattr(operator, "i" + name)):
             _define(
                 operation, _LANES, lambda b, x, y, c=code: getattr(b, c)(x, y, "", ["contract"])
             )
-    for operation, sign in {operator.lt: "<", operator.gt: ">", operator.eq: "=="}.items():
-        _define(operation, _MASK, lambda b, x, y, s=sign: b.fcmp_ordered(s, x, y))
+    for name, sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
+        _define(getattr(operator, name), _MASK, lambda b, x, y, s=sign: b.fcmp_ordered(s, x, y))
+    _define(operator.ne, _MASK, lambda b, x, y: b.fcmp_unordered("!=", x, y))
+    _define_closed(operator.neg, _LANES, 1, lambda b, x: b.fneg(x))
+    _define_closed(abs, _LANES, 1, lambda b, x: _call(b, "fabs", x))
+    _define_closed(operator.invert, _MASK, 1, lambda b, x: b.not_(x))
+    _define_closed(operator.and_, _MASK, 2, lambda b, x, y: b.and_(x, y))
+    _define_closed(operator.or_, _MASK, 2, lambda b, x, y: b.or_(x, y))
 
 
 _define_operators()
@@ -142,12 +165,7 @@ def with_lane(typing: Any, value: Any, scalar: Any, index: Any) -> Any:
 
 @intrinsic
 def sqrt(typing: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(_VECTOR, [_VECTOR])
-        name = f"llvm.sqrt.v{WIDTH}f64"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
-
-    return _LANES(value), emit
+    return _LANES(value), lambda c, builder, s, args: _call(builder, "sqrt", *args)
 
 
 @intrinsic
@@ -182,6 +200,10 @@ def view(typing: Any, array: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         source = context.make_array(array)(context, builder, args[0])
+        last = cgutils.unpack_tuple(builder, source.shape)[-1]
+        with cgutils.if_unlikely(builder, builder.icmp_signed("!=", last, last.type(WIDTH))):
+            message = f"The last axis of an array of lanes must have length {WIDTH}."
+            context.call_conv.return_user_exc(builder, ValueError, (message,))
         target = context.make_array(result)(context, builder)
         context.populate_array(
             target,
@@ -210,6 +232,13 @@ def lane_zeros(*shape: int) -> Floats:
     return aligned(math.prod(shape)).reshape(*shape, WIDTH)
 
 
+def lane_empty(*shape: int) -> Floats:
+    """Return what `lane_zeros` does, without the cost of clearing it."""
+    flat = np.empty((math.prod(shape) + 1) * WIDTH)
+    start = -(flat.ctypes.data // 8) % WIDTH
+    return flat[start : start + len(flat) - WIDTH].reshape(*shape, WIDTH)
+
+
 @helper
 def zeros(shape: tuple[int, ...]) -> LaneArray:
     size = 1
@@ -218,15 +247,27 @@ def zeros(shape: tuple[int, ...]) -> LaneArray:
     return view(aligned(size)).reshape(shape)
 
 
+@inner
+def load(values: Floats, target: LaneArray, index: int) -> None:
+    """Copy a vector into one lane of `target`."""
+    for i in range(len(values)):
+        target[i] = with_lane(target[i], values[i], index)
+
+
+@inner
+def store(source: LaneArray, index: int, values: Floats) -> None:
+    """Copy one lane of `source` into a vector."""
+    for i in range(len(values)):
+        values[i] = lane(source[i], index)
+
+
 def pack(values: Any) -> Floats:
     """Turn (n, ...) into (pack, ..., WIDTH). The last pack is filled up from the start."""
     n_packs = -(-len(values) // WIDTH)
-    if len(values) == 1:
-        return np.repeat(values[..., None], WIDTH, axis=-1)
     filled = values[np.arange(n_packs * WIDTH) % len(values)]
-    return np.ascontiguousarray(
-        np.moveaxis(filled.reshape(n_packs, WIDTH, *values.shape[1:]), 1, -1)
-    )
+    packs = lane_empty(n_packs, *values.shape[1:])
+    packs[:] = np.moveaxis(filled.reshape(n_packs, WIDTH, *values.shape[1:]), 1, -1)
+    return packs
 
 
 def unpack(packs: Floats) -> Floats:

@@ -1,13 +1,9 @@
-"""The imputer's mixture, and the half of its Gibbs sweep that visits the rows.
+"""The table model's mixture, and the half of its Gibbs sweep that visits the rows.
 
-    component k ~ Categorical(weights)
-    level of each category column | k ~ Categorical(theta[k])
-    numbers | levels, k ~ Normal, linear in the levels' embeddings
+    component k ~ Categorical(weights),   row | k ~ Normal(means[k], inv(precisions[k]))
 
-The embeddings are the first dimensions of a row. Each component is stored as one Gaussian over
-all dimensions, in which the embeddings have the mean and covariance that theta implies. A missing
-level is thereby integrated out as if it were normal. For an observed one, `corrections` trades
-that normal density back for theta.
+A row starts with the embeddings of its levels, so a missing level is integrated out as if it were
+normal. For an observed one, `corrections` trades that normal density back for its share, theta.
 """
 
 from typing import NamedTuple
@@ -16,33 +12,33 @@ import numpy as np
 
 from skbayes_latent._typing import Floats, Integers
 from skbayes_latent.models.columns.levels import Levels, gaussian_corrections
+from skbayes_latent.models.gaussian.batches import Batch, Rows
 from skbayes_latent.models.gaussian.rows import (
-    choose,
     factorise,
     log_diagonal,
     new_pattern,
-    normalise,
     quadratic,
     read_pattern,
     solve_upper,
     whiten,
 )
-from skbayes_latent.models.simd.compiler import inner, kernel
-from skbayes_latent.models.simd.lane_math import normal, uniform
+from skbayes_latent.models.simd.compiler import helper, inner, kernel
+from skbayes_latent.models.simd.lane_math import exp, maximum, total
 from skbayes_latent.models.simd.lanes import (
     WIDTH,
     LaneArray,
-    Lanes,
     lane,
+    lane_zeros,
+    load,
     spread,
     view,
-    where,
+    with_lane,
     zeros,
 )
 
 
 class Mixture(NamedTuple):
-    """Parameters, as arrays whose last axis is the lanes. Stored ones lead with a pack axis."""
+    """Parameters. The arrays may lead with draws, or end with lanes."""
 
     constants: Floats
     """(component): log weight + log det precision / 2"""
@@ -53,6 +49,9 @@ class Mixture(NamedTuple):
     corrections: Floats
     """(component, level): log theta - log normal density of the level's embedding"""
 
+    def at(self, index: int | slice | Integers) -> "Mixture":
+        return Mixture(*(field[index] for field in self))
+
 
 def as_mixture(means: Floats, precisions: Floats, levels: Levels) -> Mixture:
     """Describe Gaussians, one a draw, as mixtures of one component."""
@@ -61,116 +60,170 @@ def as_mixture(means: Floats, precisions: Floats, levels: Levels) -> Mixture:
     return Mixture(constants[:, None], means[:, None], precisions[:, None], corrections[:, None])
 
 
+class Work(NamedTuple):
+    """One row as each component sees it: see `gaussian.rows` for L, r and w."""
+
+    cells: LaneArray
+    factors: LaneArray
+    """(component): L, which carries over while the pattern of gaps lasts"""
+    bases: LaneArray
+    """(component): the constant less log det L"""
+    residual: LaneArray
+    shifts: LaneArray
+    """(component): w"""
+    weights: LaneArray
+
+
+@helper
+def new_work(n_components: int, size: int, most_gaps: int) -> Work:
+    return Work(
+        zeros((size,)),
+        zeros((n_components, most_gaps, most_gaps)),
+        zeros((n_components,)),
+        zeros((size,)),
+        zeros((n_components, size)),
+        zeros((n_components,)),
+    )
+
+
 @inner
 def weigh_components(
-    row: Floats,
-    codes: Integers,
-    seen: Integers,
-    gaps: Integers,
-    changed: bool,
-    constants: LaneArray,
-    means: LaneArray,
-    precisions: LaneArray,
-    corrections: LaneArray,
-    factors: LaneArray,
-    bases: LaneArray,
-    residual: LaneArray,
-    shifts: LaneArray,
-    weights: LaneArray,
-) -> Lanes:
-    """Write each component's probability, with the gaps integrated out; return the log density.
-
-    `factors` and `bases` carry over from the last row unless its pattern has `changed`.
-    """
-    for k in range(len(weights)):
+    codes: Integers, seen: Integers, gaps: Integers, changed: bool, mixture: Mixture, work: Work
+) -> None:
+    """Write each component's log weight for the row in `work.cells`, with its gaps integrated out."""
+    for k in range(len(work.weights)):
+        precision, factor = mixture.precisions[k], work.factors[k]
         if changed:
-            factorise(precisions[k], gaps, factors[k])
-            bases[k] = constants[k] + log_diagonal(factors[k], 0, len(gaps))
-        length = whiten(row, seen, gaps, means[k], precisions[k], factors[k], residual, shifts[k])
-        weight = bases[k] + 0.5 * length - quadratic(seen, precisions[k], residual)
+            factorise(precision, gaps, factor)
+            work.bases[k] = mixture.constants[k] + log_diagonal(factor, 0, len(gaps))
+        length = whiten(
+            work.cells, seen, gaps, mixture.means[k], precision, factor, work.residual,
+            work.shifts[k],
+        )  # fmt: skip
+        weight = work.bases[k] + 0.5 * length - quadratic(seen, precision, work.residual)
         for code in codes:
             if code >= 0:
-                weight += corrections[k, code]
-        weights[k] = weight
-    return normalise(weights)
+                weight += mixture.corrections[k, code]
+        work.weights[k] = weight
+
+
+@inner
+def _load_block(mixture: Mixture, block: Integers, packed: Mixture) -> None:
+    """Put a block's components side by side in lanes. A negative one is padding."""
+    for place in range(len(block)):
+        k, pack, index = max(block[place], 0), place // WIDTH, place % WIDTH
+        constant = mixture.constants[k] if block[place] >= 0 else -np.inf
+        packed.constants[pack] = with_lane(packed.constants[pack], constant, index)
+        load(mixture.means[k], packed.means[pack], index)
+        load(mixture.corrections[k], packed.corrections[pack], index)
+        for i in range(mixture.means.shape[1]):
+            load(mixture.precisions[k, i], packed.precisions[pack, i], index)
+
+
+@inner
+def _choose_lane(weights: LaneArray, chance: float) -> int:
+    """Return the place that a uniform `chance` selects among log weights in all the lanes."""
+    tops = weights[0]
+    for pack in range(1, len(weights)):
+        tops = maximum(weights[pack], tops)
+    top, mass = lane(tops, 0), spread(0.0)
+    for index in range(1, WIDTH):
+        top = max(top, lane(tops, index))
+    for pack in range(len(weights)):
+        weights[pack] = exp(weights[pack] - top)
+        mass += weights[pack]
+    left, place = chance * total(mass), 0
+    for pack in range(len(weights)):
+        for index in range(WIDTH):
+            left -= lane(weights[pack], index)
+            place += left > 0
+    return place if left <= 0 else 0
 
 
 @kernel
-def draw_rows(
-    rows: Floats,
-    codes: Integers,
-    most_gaps: int,
+def _draw_rows(
+    rows: Rows,
+    slots: Integers,
     mixture: Mixture,
-    missing_entries: Floats,
+    blocks: Integers,
+    row_blocks: Integers,
     labels: Integers,
+    entries: Floats,
     rng: np.random.Generator,
 ) -> None:
-    """Draw each row's component, and then its missing entries."""
-    constants, means = view(mixture.constants), view(mixture.means)
-    precisions, corrections = view(mixture.precisions), view(mixture.corrections)
-    entries = view(missing_entries)
-    n_components, size = means.shape
-    pattern, factors = new_pattern(size), zeros((n_components, most_gaps, most_gaps))
-    bases, weights = zeros((n_components,)), zeros((n_components,))
-    residual, noise, shifts = zeros((size,)), zeros((size,)), zeros((n_components, size))
-    slot = 0
-    for n in range(len(rows)):
-        seen, gaps, changed = read_pattern(rows[n], pattern)
-        weigh_components(
-            rows[n], codes[n], seen, gaps, changed, constants, means, precisions, corrections,
-            factors, bases, residual, shifts, weights,
-        )  # fmt: skip
-        label = choose(weights, uniform(rng))
-        for i in range(len(gaps)):
-            noise[i] = normal(rng)
-        for walker in range(WIDTH):
-            labels[n, walker] = np.intp(lane(label, walker))
-        for k in range(n_components):
+    n_packs, size = blocks.shape[1] // WIDTH, rows.cells.shape[1]
+    packed = Mixture(
+        zeros((n_packs,)),
+        zeros((n_packs, size)),
+        zeros((n_packs, size, size)),
+        zeros((n_packs, mixture.corrections.shape[1])),
+    )
+    work = new_work(n_packs, size, rows.most_gaps)
+    for block in range(len(blocks)):
+        _load_block(mixture, blocks[block], packed)
+        pattern = new_pattern(size)
+        for n in range(len(rows.cells)):
+            if row_blocks[n] != block:
+                continue
+            seen, gaps, changed = read_pattern(rows.cells[n], pattern)
+            for j in seen:
+                work.cells[j] = spread(rows.cells[n, j])
+            weigh_components(rows.codes[n], seen, gaps, changed, packed, work)
+            place = _choose_lane(work.weights, rng.random())
+            labels[n] = k = blocks[block, place]
+            shift = work.shifts[place // WIDTH]
             for i in range(len(gaps)):
-                shifts[k, i] += noise[i]
-            solve_upper(factors[k], len(gaps), shifts[k])
+                shift[i] += rng.standard_normal()
+            solve_upper(work.factors[place // WIDTH], len(gaps), shift)
             for i in range(len(gaps)):
-                value = means[k, gaps[i]] + shifts[k, i]
-                entries[slot + i] = where(label == k, value, entries[slot + i])
-        slot += len(gaps)
+                entries[slots[n] + i] = mixture.means[k, gaps[i]] + lane(shift[i], place % WIDTH)
+
+
+def draw_rows(
+    batch: Batch,
+    mixture: Mixture,
+    blocks: list[Integers],
+    row_blocks: Integers,
+    entries: Floats,
+    rng: np.random.Generator,
+) -> Integers:
+    """Draw each row's component from within its block, and then its `entries`. Return the labels."""
+    padded = np.full((len(blocks), -(-max(map(len, blocks)) // WIDTH) * WIDTH), -1)
+    for target, block in zip(padded, blocks, strict=True):
+        target[: len(block)] = block
+    labels = np.empty(len(batch), dtype=np.intp)
+    _draw_rows(batch.bundle, batch.slots, mixture, padded, row_blocks, labels, entries, rng)
+    return labels
 
 
 @kernel
-def count_rows(
-    rows: Floats,
-    codes: Integers,
-    entries: Floats,
-    labels: Integers,
-    moments: Floats,
-    tallies: Floats,
+def _count_rows(
+    rows: Rows, entries: Floats, labels: Integers, means: Floats, moments: Floats
 ) -> None:
-    """Write each component's `moments` of its completed rows, and its `tallies` of levels."""
-    n_components, size = moments.shape[0], moments.shape[1]
-    n_blocks = (size + WIDTH - 1) // WIDTH
-    # Walkers differ in their labels, so here the lanes run along a row instead.
-    sums, completed = zeros((n_components, size, n_blocks)), np.zeros((n_blocks, WIDTH))
-    blocks, cells = view(completed), completed.reshape(n_blocks * WIDTH)
+    sums, size = view(moments), rows.cells.shape[1]  # Here the lanes run along a row.
+    stretches = np.zeros((sums.shape[2], WIDTH))
+    lanes, cells, slot = view(stretches), stretches.reshape(-1), 0
     cells[0] = 1.0
-    tallies[:] = 0.0
-    for walker in range(WIDTH):
-        slot = 0
-        for n in range(len(rows)):
-            k = labels[n, walker]
-            for j in range(size - 2, -1, -1):
-                cells[j + 1] = rows[n, j]
-                if np.isnan(rows[n, j]):
-                    cells[j + 1] = entries[slot, walker]
-                    slot += 1
-            for block in range(n_blocks):
-                values = blocks[block]
-                for i in range(block * WIDTH, size):
-                    sums[k, i, block] += values * cells[i]
-            for code in codes[n]:
-                if code >= 0:
-                    tallies[k, code, walker] += 1.0
-        for k in range(n_components):
-            for i in range(size):
-                for j in range(i + 1):
-                    moments[k, i, j, walker] = lane(sums[k, i, j // WIDTH], j % WIDTH)
-                for block in range(n_blocks):
-                    sums[k, i, block] = spread(0.0)
+    for n in range(len(labels)):
+        k = labels[n]
+        for j in range(size - 1, -1, -1):
+            is_gap = np.isnan(rows.cells[n, j])
+            cells[j + 1] = (entries[slot] if is_gap else rows.cells[n, j]) - means[k, j]
+            slot += is_gap
+        for stretch in range(len(lanes)):
+            values = lanes[stretch]
+            for i in range(stretch * WIDTH, size + 1):
+                sums[k, i, stretch] += values * cells[i]
+    square = moments.reshape((len(means), size + 1, len(cells)))
+    for k in range(len(means)):
+        for i in range(size + 1):
+            for j in range(i):
+                square[k, j, i] = square[k, i, j]
+
+
+def count_rows(batch: Batch, entries: Floats, labels: Integers, means: Floats) -> Floats:
+    """Return each component's moments of (1, completed row - its mean)."""
+    n_components, size = means.shape
+    moments = lane_zeros(n_components, size + 1, size // WIDTH + 1)
+    _count_rows(batch.bundle, entries, labels, means, moments)
+    return moments.reshape(n_components, size + 1, -1)[:, :, : size + 1]

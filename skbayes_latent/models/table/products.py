@@ -15,8 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skbayes_latent._typing import Floats, Integers
-from skbayes_latent.models.gaussian import one_gaussian
-from skbayes_latent.models.gaussian.batches import Batch
+from skbayes_latent.models.gaussian.pilot import Pilot
 from skbayes_latent.models.simd.lanes import WIDTH
 
 MOST_PRODUCTS = 2
@@ -27,29 +26,29 @@ SHARPNESS = 8
 takes every walker; many alike share them."""
 EMPHASIS = 0.3
 """What columns i and j each gain in the starting k-means, as a share of all columns' weight."""
-MOST_COLUMNS = 128
-"""There are p^3 products to score. No automatic mixture is this wide."""
-SCORE_WORK = 300_000_000
+MOST_COLUMNS = 64
+"""There are p^3 products to score."""
+WEIGHT_SPREAD = 1.5
+"""The standard deviation of a column's log weight in the starting k-means."""
+SCORE_WORK = 100_000_000
 """Large tables score fewer than all the walkers' completions, to stay near this many operations."""
-_WALKERS = np.arange(WIDTH)
 
 
-def product_scores(batch: Batch, gaussian: Floats) -> Floats:
-    """Return the z-score of each product, shaped (r, i, j), after `one_gaussian.settle`.
+def product_scores(pilot: Pilot) -> Floats:
+    """Return the z-score of each product, shaped (r, i, j).
 
     This is the score test: the product against column r's residual on all the other columns.
     """
-    n_rows, size = batch.rows.shape
+    n_rows, size = pilot.batch.rows.shape
     n_tables = int(np.clip(SCORE_WORK // max(1, n_rows * size**3), 1, WIDTH))
-    entries = one_gaussian.entries_of(gaussian, batch)
-    rows = np.vstack([batch.completed(each) for each in entries.T[:n_tables]])
+    rows = np.vstack([pilot.completed(walker) for walker in range(n_tables)])
     rows -= rows.mean(axis=0)
     residuals = rows @ np.linalg.inv(rows.T @ rows / len(rows) + 1e-3 * np.eye(size))
     # Only what the completions share makes their average score vary.
     squares, noise = (
         each.reshape(n_tables, n_rows, size).mean(axis=0) ** 2 for each in (rows, residuals)
     )
-    missing = np.isnan(batch.rows)
+    missing = np.isnan(pilot.batch.rows)
     for cells in (missing, ~missing):
         level = np.sum(noise, axis=0, where=cells) / np.maximum(cells.sum(axis=0), 1)
         np.copyto(noise, level, where=cells)
@@ -62,77 +61,74 @@ def product_scores(batch: Batch, gaussian: Floats) -> Floats:
 
 
 def pick_products(
-    batch: Batch, gaussian: Floats, first_numeric: int, rng: np.random.Generator
+    scores: Floats, first_numeric: int, n_walkers: int, rng: np.random.Generator
 ) -> list["Products"]:
     """Pick up to `MOST_PRODUCTS` for each walker. A later one shares no factor with an earlier."""
-    if batch.rows.shape[1] > MOST_COLUMNS:
-        return []
-    excess = np.maximum(np.abs(product_scores(batch, gaussian)) - LEAST_SCORE, 0.0)
+    excess = np.maximum(np.abs(scores) - LEAST_SCORE, 0.0)
     excess[:first_numeric] = 0.0
     candidates = np.array(np.nonzero(excess))
-    chances = np.tile(excess[*candidates] ** SHARPNESS, (WIDTH, 1))
+    chances = np.tile(excess[*candidates] ** SHARPNESS, (n_walkers, 1))
     picks: list[Products] = []
     while len(picks) < MOST_PRODUCTS and chances.any(axis=1).all():
         chosen = candidates[:, [rng.choice(len(each), p=each / each.sum()) for each in chances]]
-        picks.append(Products(chosen[0], chosen[1:]))
+        picks.append(Products(chosen[0], chosen[1:].T))
         for each, pair in zip(chances, chosen[1:].T, strict=True):
             each[np.isin(candidates, pair).any(axis=0)] = 0.0
     return picks
 
 
-def starting_weights(size: int, picks: list["Products"], rng: np.random.Generator) -> Floats:
-    """Return k-means weights shaped (column, walker), raised on each walker's factors.
+def starting_weights(
+    shape: tuple[int, int], picks: list["Products"], rng: np.random.Generator
+) -> Floats:
+    """Return k-means weights shaped (walker, column), raised on each walker's factors.
 
     Random weights send walkers to different modes, and their average is the better for it.
     """
-    weights = np.exp(1.5 * rng.normal(size=(size, WIDTH)))
-    emphasis = EMPHASIS * weights.sum(axis=0)
+    weights = np.exp(WEIGHT_SPREAD * rng.normal(size=shape))
+    emphasis = EMPHASIS * weights.sum(axis=1, keepdims=True)
     for products in picks:
-        weights[products.pair, _WALKERS] += emphasis
+        weights[np.arange(shape[0])[:, None], products.pair] += emphasis
     return weights
 
 
 @dataclass(frozen=True)
 class Products:
-    """One product for each walker."""
+    """One product for each walker. Matrices lead with (walker, component)."""
 
     response: Integers
     """(walker): r"""
     pair: Integers
-    """(2, walker): i and j"""
+    """(walker, 2): i and j"""
 
-    def shear(self, moments: Floats, scale: Floats) -> Floats:
-        """Shear the components' `moments` in place, and return the slopes (component, 2, walker).
+    def slopes(self, scatters: Floats, counts: Floats, means: Floats, scale: Floats) -> Floats:
+        """Return c times the tangents, shaped (walker, component, dimension).
 
         c is fitted by least squares within the components, whose shared shape is `scale`.
         """
-        r, pair = self.response + 1, self.pair + 1  # The moments lead with a constant.
-        every = np.arange(moments.shape[1])[:, None]
-
-        def whole(row: Integers) -> tuple[slice, Integers, Integers, Integers]:
-            """Index whole rows of matrices that store their lower triangle."""
-            row = row[..., None, :]
-            return slice(None), np.maximum(row, every), np.minimum(row, every), _WALKERS
-
-        counts, sums, crossed = moments[:, 0, 0], moments[:, :, 0], moments[whole(pair)]
-        means = crossed[:, :, 0] / np.maximum(counts, 1)[:, None]
-        tangents = (means - crossed[:, :, 0].sum(axis=0) / (counts.sum(axis=0) + 1))[:, ::-1]
-        along = np.einsum("kaw,kapw->kpw", tangents, crossed - means[:, :, None] * sums[:, None])
-        residual = np.linalg.inv(scale.T)[_WALKERS, self.response].T
-        c = np.einsum("kpw,pw->w", along[:, 1:], residual / residual[self.response, _WALKERS])
+        walkers, n_rows = np.arange(len(means)), counts.sum(axis=1) + 1
+        offsets = means - (counts[:, None] @ means) / n_rows[:, None, None]
+        tangents = np.zeros_like(means)
+        for one, other in (self.pair.T, self.pair.T[::-1]):
+            tangents[walkers, :, one] += offsets[walkers, :, other]
+        along = np.vecdot(scatters, tangents[:, :, None])
+        residual = np.linalg.inv(scale)[walkers, self.response]
+        c = np.vecdot(along.sum(axis=1), residual) / residual[walkers, self.response]
         # The ridge serves components in which neither i nor j varies.
-        ridge = 0.002 * (counts.sum(axis=0) + 1)
-        c /= np.sum(tangents * along[:, pair, _WALKERS], axis=(0, 1)) + ridge
+        c /= np.sum(tangents * along, axis=(1, 2)) + 0.002 * n_rows
+        return c[:, None, None] * tangents
 
-        slopes = c * tangents
-        sheared = moments[whole(r)] - np.einsum("kaw,kapw->kpw", slopes, crossed)
-        sheared[:, r, _WALKERS] -= np.sum(slopes * sheared[:, pair, _WALKERS], axis=1)
-        moments[whole(r)] = sheared
-        return slopes
+    def shear(self, slopes: Floats, scatters: Floats) -> None:
+        """Turn the scatters of rows into those of sheared rows, in place."""
+        walkers = np.arange(len(slopes))
+        for matrices in (scatters, scatters.mT):
+            matrices[walkers, :, self.response] -= (slopes[:, :, None] @ matrices)[:, :, 0]
 
-    def unshear(self, slopes: Floats, means: Floats, precisions: Floats) -> None:
-        """Turn the Gaussians of sheared rows into those of the rows, in place."""
-        means[:, self.response, _WALKERS] += np.sum(slopes * means[:, self.pair, _WALKERS], axis=1)
-        for rows in (precisions.transpose(1, 3, 0, 2), precisions.transpose(2, 3, 0, 1)):
-            for column, slope in zip(self.pair, slopes.transpose(1, 2, 0), strict=True):
-                rows[column, _WALKERS] -= slope[..., None] * rows[self.response, _WALKERS]
+    def unshear(self, slopes: Floats, precisions: Floats) -> None:
+        """Turn the precisions of sheared rows into those of the rows, in place."""
+        walkers = np.arange(len(slopes))
+        for matrices in (precisions, precisions.mT):
+            own = matrices[walkers, :, self.response]
+            for step, column in enumerate(self.pair.T):
+                is_new = (column != self.pair[:, 0]) | (step == 0)  # A square has one factor.
+                slope = slopes[walkers, :, column] * is_new[:, None]
+                matrices[walkers, :, column] -= slope[..., None] * own

@@ -1,0 +1,165 @@
+"""Learn an encoding from a table, by pilot runs of one Gaussian."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skbayes_latent._typing import Booleans, Floats
+from skbayes_latent.models.columns.curves import STRAIGHT, Curves, Knots
+from skbayes_latent.models.columns.encoding import Encoding
+from skbayes_latent.models.columns.gating import find_gating
+from skbayes_latent.models.columns.levels import (
+    FEW_LEVELS,
+    canonical_embedding,
+    full_embedding,
+    join_levels,
+)
+from skbayes_latent.models.columns.powers import Bender
+from skbayes_latent.models.columns.relations import find_relations
+from skbayes_latent.models.columns.shapes import Shape
+from skbayes_latent.models.gaussian.batches import Batch
+from skbayes_latent.models.gaussian.one_gaussian import complete
+from skbayes_latent.models.gaussian.pilot import Pilot, first_rows, run_pilot
+from skbayes_latent.models.simd.lanes import lane_zeros
+
+PILOT_ROWS = 50_000
+"""The most rows that learning an encoding reads."""
+N_SWEEPS = 6
+N_ROUNDS = 2
+"""Of choosing curves given the other columns, whose own curves may have changed."""
+NEARLY_EXACT, STRAIGHT_GAIN = 0.02, 0.3
+"""A column stays straight if a line leaves less than the first share of its variance, and less
+than the second share of what is left once the columns are bent."""
+MOST_FACTORS = 64
+"""Of the covariance by which wild values are judged."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A table, and what is known of its columns."""
+
+    table: Floats
+    shapes: list[Shape]
+    ordered: Booleans
+    censored: Booleans
+    """(column): whether its `bounds` say something that its observed values do not"""
+    bounds: Floats
+    """(row, column, 2)"""
+
+
+def learn_encoding(columns: Columns, rng: np.random.Generator) -> tuple[Encoding, int]:
+    """Embed levels, bend numbers, and find exact relations.
+
+    Gating columns come last among the levels. Also return their first dimension.
+    """
+    table, shapes = columns.table, columns.shapes
+    rows = np.sort(rng.permutation(len(table))[:PILOT_ROWS]) if len(table) > PILOT_ROWS else None
+    if rows is not None:
+        table = table[rows]
+    sizes = np.array([len(shape.distinct) for shape in shapes])
+    categorical = np.array([shape.is_category for shape in shapes])
+    # An order among three levels or more is best kept by reading them as numbers.
+    is_discrete = (sizes == 1) | (categorical & ~(columns.ordered & (sizes > 2)))
+    embeddings = [
+        full_embedding(shapes[j].counts) if sizes[j] <= FEW_LEVELS else np.zeros((sizes[j], 0))
+        for j in np.flatnonzero(is_discrete)
+    ]
+    encoding = Encoding.straight(shapes, is_discrete, columns.ordered, embeddings, columns.censored)
+
+    batch = encoding.training_batch(table, "piloting")
+    straight = run_pilot(first_rows(batch, rng), N_SWEEPS, rng)
+    first = encoding.levels.n_dimensions
+    relations = find_relations(batch.rows[:, first:], straight.covariance[first:, first:])
+    encoding = encoding._replace(relations=relations)
+    places = straight.batch.places if rows is None else rows[straight.batch.places]
+    encoding, pilot = _bent(encoding, columns, columns.bounds[places], straight, rng)
+
+    values, vectors = np.linalg.eigh(pilot.covariance[first:, first:])
+    loadings = (vectors * np.sqrt(np.maximum(values, 0)))[:, -MOST_FACTORS:]
+    wild = encoding.wild._replace(mean=pilot.mean[first:], loadings=loadings)
+    encoding = encoding._replace(wild=wild)
+    gating = find_gating(encoding.levels, pilot, rng)
+    if np.any(sizes[is_discrete] > FEW_LEVELS):
+        embeddings = _many_level_embeddings(encoding, table, pilot, rng)
+    order = np.argsort(gating, kind="stable")
+    own = [shapes[j] for j in encoding.discrete[order]]
+    levels = join_levels(
+        [s.distinct for s in own], [s.counts for s in own], [embeddings[c] for c in order]
+    )
+    encoding = encoding._replace(
+        discrete=encoding.discrete[order], ordered=encoding.ordered[order], levels=levels
+    )
+    return encoding, int(levels.dimension_starts[np.count_nonzero(~gating)])
+
+
+def _bent(
+    encoding: Encoding, columns: Columns, bounds: Floats, straight: Pilot, rng: np.random.Generator
+) -> tuple[Encoding, Pilot]:
+    """Choose curves by each column's margin, and then given the other columns."""
+    batch, first, scales = straight.batch, encoding.levels.n_dimensions, encoding.scales
+    standard = batch.rows[:, first:]
+    benders, censoring = {}, {}
+    for column in np.flatnonzero(~encoding.relations.involved):
+        j, within = encoding.numeric[column], None
+        if columns.censored[j]:
+            censoring[column] = (bounds[:, j] - scales.origins[column]) / scales.units[column]
+            within = np.clip([bounds[:, j, 0].min(), bounds[:, j, 1].max()], *scales.limits[column])
+        if bender := Bender.of(columns.shapes[j], within):
+            benders[column] = bender
+
+    def rerun(curves: list[Knots]) -> Pilot:
+        if all(curve is STRAIGHT for curve in curves):
+            return straight
+        rows = batch.rows.copy()
+        rows[:, first:] = Curves.join(curves).follow(standard, scales.every)
+        return run_pilot(Batch(rows, batch.codes, batch.places), N_SWEEPS, rng)
+
+    curves = [STRAIGHT] * len(scales.every)
+    for column, bender in benders.items():
+        curves[column] = bender.choose(standard[:, column], None, censoring.get(column))
+    pilot = rerun(curves)
+    before, after = (1 / np.diagonal(each.precision)[first:] for each in (straight, pilot))
+    for column in np.flatnonzero(before < np.minimum(NEARLY_EXACT, STRAIGHT_GAIN * after)):
+        curves[column] = STRAIGHT
+        benders.pop(column, None)
+    for _ in range(N_ROUNDS):
+        rows = pilot.completed(0)
+        indices = rows - (rows - pilot.mean) @ pilot.precision / np.diagonal(pilot.precision)
+        old = list(curves)
+        for column, bender in benders.items():
+            values = standard[:, column]
+            if curves[column] is not STRAIGHT or np.isnan(values).any():
+                index = indices[:, first + column]
+                curves[column] = bender.choose(values, index, censoring.get(column))
+        if all(np.array_equal(a, b) for a, b in zip(old, curves, strict=True)):
+            break
+        pilot = rerun(curves)
+    there = Curves.join(curves)
+    back = Curves(there.starts, there.outputs, there.inputs)
+    return encoding._replace(scales=scales._replace(there=there, back=back)), pilot
+
+
+def _many_level_embeddings(
+    encoding: Encoding, table: Floats, pilot: Pilot, rng: np.random.Generator
+) -> list[Floats]:
+    batch, levels, gaussian = (
+        encoding.training_batch(table, "piloting"),
+        encoding.levels,
+        pilot.gaussian,
+    )
+    entries = lane_zeros(batch.n_gaps)
+    complete(batch, gaussian.mean[None], gaussian.precision, entries, rng)
+    whitened = (batch.completed(entries[:, 0]) - pilot.mean) @ np.linalg.cholesky(pilot.precision)
+
+    spans = levels.spans()
+    codes = {
+        column: np.maximum(batch.codes[:, column] - span.start, -1)
+        for column, (span, _) in enumerate(spans)
+        if span.stop - span.start > FEW_LEVELS
+    }
+    shares = [levels.frequencies[span] for span, _ in spans]
+    embeddings = [levels.embedding(*each) for each in spans]
+    for column, own in codes.items():
+        others = [each for each in codes.values() if each is not own]
+        embeddings[column] = canonical_embedding(own, shares[column], whitened, others)
+    return embeddings

@@ -1,0 +1,178 @@
+"""Choose each numeric column's curve: straight, a root, a logarithm, or logarithms of both tails.
+
+The choice maximises the likelihood of the column's observed values *given the other columns*.
+Gaps at random skew a column's margin, but not that.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from skbayes_latent._typing import Floats
+from skbayes_latent.models.columns.curves import STRAIGHT, Knots
+from skbayes_latent.models.columns.shapes import Shape
+from skbayes_latent.models.gaussian.truncation import truncated_moments
+
+OFFSETS = np.array([0.01, 0.05, 0.2, 0.7, 2.5])
+"""How far a root or a logarithm starts beyond the short side, in distances from it to the median."""
+WIDTHS = np.array([0.5, 1.5, 4.0])
+"""Where two tails turn logarithmic, in median absolute deviations."""
+LEAST_GAIN = 5.0
+"""The log likelihood by which a curve must beat the straight line. A normal sample seldom does."""
+FEWEST_VALUES = 15
+N_INNER, N_TAIL, TAIL_STEP = 16, 6, 0.8
+"""Knots within the observed range, and beyond each end: those follow the power for 100-fold."""
+PILE_DISTANCE = (0.25, 1.0)
+"""A pile lies this far from the nearest other value, in standard deviations of the others."""
+N_CENSORED_STEPS = 12
+
+
+@dataclass(frozen=True)
+class _Powers:
+    """Candidates, each shaped (candidate, 1). With u = sign (x - anchor), a `side` of 1 or -1
+    gives log u or its root, and a side of 0 gives asinh(u / width)."""
+
+    sides: Floats
+    anchors: Floats
+    widths: Floats
+    roots: Floats
+
+    def warp(self, values: Floats) -> Floats:
+        """Return log u or asinh(u / width), ascending in the values."""
+        reach = (values - self.anchors) / self.widths
+        result, one_sided = np.empty_like(reach), self.sides[:, 0] != 0
+        sides = self.sides[one_sided]
+        result[one_sided] = sides * np.log(np.maximum(sides * reach[one_sided], 1e-9))
+        result[~one_sided] = np.arcsinh(reach[~one_sided])
+        return result
+
+    def unwarp(self, warped: Floats) -> Floats:
+        reach = np.where(self.sides, self.sides * np.exp(self.sides * warped), np.sinh(warped))
+        return self.anchors + self.widths * reach
+
+    def bend(self, warped: Floats) -> Floats:
+        result, roots = warped.copy(), self.roots[:, 0] > 0
+        result[roots] = 2 * self.sides[roots] * np.exp(0.5 * self.sides[roots] * warped[roots])
+        return result
+
+    def log_slopes(self, warped: Floats) -> Floats:
+        """Return the summed log derivative of each candidate."""
+        sides = self.sides[:, 0]
+        result = -sides * warped.sum(axis=1) * (1 - 0.5 * self.roots[:, 0])
+        result[sides == 0] = -np.log(np.cosh(warped[sides == 0])).sum(axis=1)
+        return result - warped.shape[1] * np.log(self.widths[:, 0])
+
+    def pick(self, index: int) -> "_Powers":
+        return _Powers(*(field[index : index + 1] for field in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class Bender:
+    """One column's candidates, and its values less any piles. All are standardised."""
+
+    shape: Shape
+    body: Floats
+    """The least and the greatest value that is on no pile."""
+    powers: _Powers
+
+    @classmethod
+    def of(cls, shape: Shape, censored_within: Floats | None) -> "Bender | None":
+        """Return None for a column that must stay straight.
+
+        `censored_within` holds the range, in the column's units, that its censored gaps may take.
+        """
+        origin, unit = shape.standard
+        inner = slice(int(shape.piles[0]), len(shape.distinct) - int(shape.piles[1]))
+        values, counts = (shape.distinct[inner] - origin) / unit, shape.counts[inner]
+        if shape.is_rating or len(values) < 4 or counts.sum() < FEWEST_VALUES:
+            return None
+        shares = np.cumsum(counts) / counts.sum()
+        lower, median, upper = values[np.searchsorted(shares, [0.25, 0.5, 0.75])]
+        half_step = max(shape.step / unit / 2, 1e-6)
+        ends = values[[0, -1]] + [-half_step, half_step]
+        anchors = ends[:, None] + (ends - median)[:, None] * OFFSETS
+        if censored_within is not None:
+            outer = (censored_within - origin) / unit
+            is_beyond = np.isfinite(outer) & ((outer - ends) * [-1, 1] > 0)
+            anchors[is_beyond] = (outer + (ends - median) * 1e-3)[is_beyond, None]
+        widths = WIDTHS * max((upper - lower) / 2, 2 * half_step)
+        n_sided, sides = 4 * len(OFFSETS), np.repeat([1.0, -1.0], len(OFFSETS))
+        fields = (
+            np.concatenate([sides, sides, np.zeros(len(WIDTHS))]),
+            np.concatenate([anchors.ravel(), anchors.ravel(), np.full(len(WIDTHS), median)]),
+            np.concatenate([np.ones(n_sided), widths]),
+            (np.arange(n_sided + len(WIDTHS)) < n_sided // 2) * 1.0,
+        )
+        return cls(shape, values[[0, -1]], _Powers(*(field[:, None] for field in fields)))
+
+    def choose(self, values: Floats, index: Floats | None, bounds: Floats | None) -> Knots:
+        """Return the best curve for standardised `values`, given the others' `index` of them.
+
+        Gaps are NaN. Where `bounds`, shaped (row, 2), are finite, they are censored.
+        """
+        seen = (values >= self.body[0] - 1e-9) & (values <= self.body[1] + 1e-9)
+        if np.count_nonzero(seen) < FEWEST_VALUES:
+            return STRAIGHT
+        terms = np.ones((len(values), 1))
+        if index is not None:  # The square lets the choice ignore how the others are bent.
+            terms = np.vander((index - index[seen].mean()) / (index[seen].std() + 1e-12), 3)
+        warped = self.powers.warp(values[seen])
+        targets = np.vstack([values[seen], self.powers.bend(warped)])
+        if bounds is None:
+            basis = np.linalg.qr(terms[seen])[0]
+            residuals = targets - targets @ basis @ basis.T
+            scores = -0.5 * seen.sum() * np.log(np.vecdot(residuals, residuals) + 1e-300)
+        else:
+            hidden = np.isnan(values) & np.isfinite(bounds).any(axis=1)
+            low, high = (
+                np.vstack([ends, self.powers.bend(self.powers.warp(ends))])
+                for ends in np.clip(bounds[hidden], -1e9, 1e9).T
+            )
+            scores = _censored_likelihood(targets, terms[seen], low, high, terms[hidden])
+        scores[1:] += self.powers.log_slopes(warped) - LEAST_GAIN
+        best = int(np.nan_to_num(scores, nan=-np.inf).argmax())
+        return self._knots(self.powers.pick(best - 1)) if best else STRAIGHT
+
+    def _knots(self, power: _Powers) -> Knots:
+        shape, (low, high) = self.shape, power.warp(self.body)[0]
+        tail = TAIL_STEP * np.arange(1, N_TAIL + 1)
+        below, above = (tail[: 0 if is_pile else N_TAIL] for is_pile in shape.piles)
+        warped = np.concatenate([low - below[::-1], np.linspace(low, high, N_INNER), high + above])
+        inputs, outputs = power.unwarp(warped[None])[0], power.bend(warped[None])[0]
+
+        origin, unit = shape.standard
+        values = (shape.distinct - origin) / unit
+        in_body = shape.counts * ((values >= self.body[0]) & (values <= self.body[1]))
+        deviation = _mean_and_deviation(np.interp(values, inputs, outputs), in_body)[1]
+        slopes = np.diff(outputs)[[0, -1]] / np.diff(inputs)[[0, -1]]
+        distances = np.abs(values[[0, -1]] - self.body) * slopes
+        distances = np.clip(distances, *np.multiply(PILE_DISTANCE, deviation))
+        if shape.piles[0]:
+            inputs, outputs = np.r_[values[0], inputs], np.r_[outputs[0] - distances[0], outputs]
+        if shape.piles[1]:
+            inputs, outputs = np.r_[inputs, values[-1]], np.r_[outputs, outputs[-1] + distances[1]]
+        mean, deviation = _mean_and_deviation(np.interp(values, inputs, outputs), shape.counts)
+        return inputs, (outputs - mean) / deviation
+
+
+def _mean_and_deviation(values: Floats, counts: Floats) -> tuple[float, float]:
+    mean = counts @ values / counts.sum()
+    return mean, math.sqrt(counts @ (values - mean) ** 2 / counts.sum())
+
+
+def _censored_likelihood(
+    seen: Floats, seen_terms: Floats, low: Floats, high: Floats, hidden_terms: Floats
+) -> Floats:
+    """Return each candidate's log likelihood under a censored regression, fitted by EM."""
+    terms, n_seen = np.vstack([seen_terms, hidden_terms]), seen.shape[1]
+    solver = np.linalg.pinv(terms)
+    hidden, variances = np.clip(seen.mean(axis=1, keepdims=True), low, high), np.zeros(low.shape)
+    for _ in range(N_CENSORED_STEPS):
+        targets = np.hstack([seen, hidden])
+        fitted = targets @ solver.T @ terms.T
+        squares = (targets - fitted) ** 2
+        deviation = np.sqrt((squares.sum(axis=1) + variances.sum(axis=1)) / len(terms))[:, None]
+        log_mass, hidden, variances = truncated_moments(fitted[:, n_seen:], deviation, low, high)
+    log_density = -0.5 * squares[:, :n_seen] / deviation**2 - np.log(deviation)
+    return log_density.sum(axis=1) + log_mass.sum(axis=1)

@@ -1,0 +1,182 @@
+"""Rows in clusters: pupils in schools, visits of patients.
+
+    row = level of its cluster + Normal(mean, within),   level ~ Normal(overall, between)
+
+This two-level Gaussian is sampled first. Its draws of the levels then join each row as further
+dimensions, so the table model learns what a level says of a row, and integrates out the level of a
+new cluster like any gap. A *trait* is a column that is constant within clusters.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skbayes_latent._typing import Floats, Integers
+from skbayes_latent.models.columns.encoding import Encoding
+from skbayes_latent.models.gaussian import one_gaussian
+from skbayes_latent.models.gaussian.batches import Batch
+from skbayes_latent.models.gaussian.pilot import effort
+from skbayes_latent.models.simd.lanes import WIDTH, lane_zeros
+
+N_WARMUP, THIN = 16, 3
+STORED_NUMBERS, FEWEST_PACKS, MOST_PACKS = 2_000_000, 1, 5
+"""The draws of the levels fill this many packs of eight, within 8 MB of float32 if they can."""
+FEWEST_PAIRS = 10
+"""A trait must agree in this many pairs of rows that share a cluster."""
+MOST_LEVELS = 24
+"""The dimensions that get a level: those with most of their variance between clusters."""
+
+
+class Traits(NamedTuple):
+    columns: Integers
+    values: Floats
+    """(cluster, trait): NaN where no row shows it"""
+
+
+class Clusters(NamedTuple):
+    levels: Floats
+    """(draw, cluster, level), standardised"""
+    dimensions: Integers
+    """(level): the dimension whose level it is"""
+    traits: Traits
+
+
+def cluster_values(cells: Floats, groups: Integers, n_groups: int) -> Floats:
+    """Return an observed value of each cluster in each column, or NaN."""
+    values = np.full((n_groups, cells.shape[1]), np.nan)
+    rows, columns = np.nonzero(~np.isnan(cells))
+    values[groups[rows], columns] = cells[rows, columns]
+    return values
+
+
+def share_traits(table: Floats, groups: Integers, n_columns: int) -> tuple[Floats, Traits]:
+    """Find the traits among the first `n_columns`, and give each row those that another row of its cluster shows."""
+    values, seen = cluster_values(table, groups, groups.max() + 1), ~np.isnan(table)
+    agrees = ((table == values[groups]) | ~seen).all(axis=0)
+    n_pairs = seen.sum(axis=0) - (~np.isnan(values)).sum(axis=0)
+    # A column that hardly varies would agree by chance.
+    filled = np.sort(values, axis=0)
+    middle = np.take_along_axis(filled, (~np.isnan(values)).sum(axis=0)[None] // 2 % len(values), 0)
+    differing = (seen & (table != middle)).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
+    columns = np.flatnonzero(agrees & (4 * n_pairs * differing >= FEWEST_PAIRS))
+    columns = columns[columns < n_columns]
+    shared = table.copy()
+    shared[:, columns] = values[groups][:, columns]
+    return shared, Traits(columns, values[:, columns])
+
+
+def fit_clusters(
+    encoding: Encoding,
+    batch: Batch,
+    groups: Integers,
+    traits: Traits,
+    n_columns: int,
+    rng: np.random.Generator,
+) -> tuple[Clusters, Batch]:
+    """Return the clusters, and the batch with a draw of its cluster's level after each row.
+
+    The first `n_columns` of the table get levels.
+    """
+    n_groups = int(groups.max()) + 1
+    owners = np.r_[
+        np.repeat(encoding.discrete, np.diff(encoding.levels.dimension_starts)), encoding.numeric
+    ]
+    is_trait = np.isin(owners, traits.columns)
+    varying, own = np.flatnonzero(~is_trait & (owners < n_columns)), groups[batch.places]
+    n_packs = STORED_NUMBERS // max(1, WIDTH * n_groups * len(varying))
+    levels = _sample_levels(
+        Batch.of(batch.rows[:, varying]),
+        own,
+        cluster_values(batch.rows[:, is_trait], own, n_groups),
+        int(np.clip(n_packs, FEWEST_PACKS, MOST_PACKS)),
+        rng,
+    )
+    deviations = levels.std(axis=(0, 1))
+    kept = np.sort(np.argsort(-deviations)[:MOST_LEVELS])
+    levels = ((levels - levels.mean(axis=(0, 1))) / (deviations + 1e-9))[..., kept].astype(
+        np.float32
+    )
+    drawn = levels[rng.integers(len(levels), size=len(batch)), own]
+    extended = Batch(np.hstack([batch.rows, drawn]), batch.codes, batch.places)
+    return Clusters(levels, varying[kept], traits), extended
+
+
+def _sample_levels(
+    rows: Batch, groups: Integers, trait_values: Floats, n_packs: int, rng: np.random.Generator
+) -> Floats:
+    """Return draws of the levels, shaped (draw, cluster, dimension), by Gibbs sweeps.
+
+    A cluster's traits and its level are one Gaussian. Arrays here lead with the walker.
+    """
+    (n_rows, size), (n_groups, n_traits) = rows.rows.shape, trait_values.shape
+    groups = groups[rows.places]
+    sizes = np.bincount(groups, minlength=n_groups)
+    members = sparse.csr_array((np.ones(n_rows), (groups, np.arange(n_rows))), (n_groups, n_rows))
+    observed_sums = members @ np.nan_to_num(rows.rows)
+    gap_rows, gap_dimensions = rows.gap_cells
+    places = groups[gap_rows] * size + gap_dimensions
+    gap_sums = sparse.csc_array(
+        (np.ones(rows.n_gaps), places, np.arange(rows.n_gaps + 1)), (n_groups * size, rows.n_gaps)
+    )
+    cluster = np.tile(np.c_[np.nan_to_num(trait_values), observed_sums], (WIDTH, 1, 1))
+    cluster[..., n_traits:] /= members @ ~np.isnan(rows.rows) + 1
+    levels = cluster[..., n_traits:]
+
+    within, between = one_gaussian.new_gaussian(size), one_gaussian.new_gaussian(n_traits + size)
+    for gaussian in (within, between):
+        gaussian.excess[:] = gaussian.scale[:] = 1.0
+        gaussian.precision[:] = 2 * np.eye(len(gaussian.mean))[..., None]
+    entries, kept = lane_zeros(rows.n_gaps), []
+    n_warmup = round(N_WARMUP * effort(rows))
+    for step in range(n_warmup + THIN * n_packs):
+        means = np.ascontiguousarray(np.moveaxis(levels, 0, -1))
+        moments = one_gaussian.complete(rows, means, within.precision, entries, rng, groups)
+        sums = observed_sums + (gap_sums @ entries).T.reshape(WIDTH, n_groups, size)
+        _draw_levels(cluster, sums, sizes, within, between, rng)
+        _draw_traits(cluster, np.isnan(trait_values), between, rng)
+
+        cross = levels.mT @ (sums - 0.5 * sizes[:, None] * levels)
+        moments[1:, 1:] -= (cross + cross.mT).T
+        moments[1:, 0] = 0.0
+        one_gaussian.update_gaussian(within, moments, one_gaussian.most_excess(size, n_rows), rng)
+        terms = np.concatenate([np.ones((WIDTH, n_groups, 1)), cluster], axis=2)
+        limit = one_gaussian.most_excess(n_traits + size, n_groups)
+        one_gaussian.update_gaussian(
+            between, np.ascontiguousarray((terms.mT @ terms).T), limit, rng
+        )
+        if step >= n_warmup and (step - n_warmup) % THIN == THIN - 1:
+            kept.append(levels.copy())
+    return np.concatenate(kept)
+
+
+def _draw_levels(
+    cluster: Floats,
+    sums: Floats,
+    sizes: Integers,
+    within: one_gaussian.Gaussian,
+    between: one_gaussian.Gaussian,
+    rng: np.random.Generator,
+) -> None:
+    """Draw the levels in a basis that makes both precisions diagonal, for clusters of any size."""
+    n_traits = cluster.shape[2] - sums.shape[2]
+    precision, prior, mean = within.precision.T, between.precision.T, between.mean.T[:, None]
+    root = np.linalg.inv(np.linalg.cholesky(precision))
+    values, vectors = np.linalg.eigh(root @ prior[:, n_traits:, n_traits:] @ root.mT)
+    basis = root.mT @ vectors
+    linear = sums @ precision + mean @ prior[:, :, n_traits:]
+    linear -= cluster[..., :n_traits] @ prior[:, :n_traits, n_traits:]
+    deviations = 1 / np.sqrt(sizes[:, None] + np.maximum(values, 1e-9)[:, None])
+    scores = deviations * (deviations * (linear @ basis) + rng.standard_normal(linear.shape))
+    cluster[..., n_traits:] = scores @ basis.mT
+
+
+def _draw_traits(
+    cluster: Floats, unknown: Floats, between: one_gaussian.Gaussian, rng: np.random.Generator
+) -> None:
+    precision, mean = between.precision.T, between.mean.T[:, None]
+    for trait in np.flatnonzero(unknown.any(axis=0)):
+        own, variance = unknown[:, trait], 1 / precision[:, trait, trait, None]
+        gradient = np.vecdot(cluster[:, own] - mean, precision[:, None, trait])
+        noise = np.sqrt(variance) * rng.standard_normal(gradient.shape)
+        cluster[:, own, trait] += noise - variance * gradient

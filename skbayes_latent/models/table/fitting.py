@@ -1,0 +1,206 @@
+"""Fit the table model: learn an encoding, choose a size, sample, and calibrate."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skbayes_latent._typing import Booleans, Floats, Integers
+from skbayes_latent.models.columns.encoding import Encoding, describe_columns
+from skbayes_latent.models.columns.learning import Columns, learn_encoding
+from skbayes_latent.models.columns.shapes import PILE_SHARE
+from skbayes_latent.models.gaussian.batches import Batch
+from skbayes_latent.models.gaussian.pilot import first_rows, run_pilot
+from skbayes_latent.models.sampling.driver import Result, Sampling, sample
+from skbayes_latent.models.table import plan, products
+from skbayes_latent.models.table.calibration import calibrate
+from skbayes_latent.models.table.censoring import UNCENSORED, Censored
+from skbayes_latent.models.table.clusters import fit_clusters, share_traits
+from skbayes_latent.models.table.gaussian_move import GaussianMove, centre_of
+from skbayes_latent.models.table.mixture import Mixture, as_mixture
+from skbayes_latent.models.table.mixture_move import MixtureMove, Setting
+from skbayes_latent.models.table.model import TableModel
+
+N_PILOT_SWEEPS = 10
+MOST_TRACED = 100
+ROWS_PER_COMPONENT = 20
+"""The first stage of a large mixture sees at least this many."""
+JITTER, PILE_JITTER = 0.1, 0.03
+"""The standard deviation given to a tied value: in gaps to its nearest neighbour, and for a pile
+at least the second, on the model's scale."""
+
+
+@dataclass(frozen=True)
+class Data:
+    """A table to fit: see `Encoding` for its `values`."""
+
+    values: Floats
+    categorical: Booleans
+    ordered: Booleans
+    groups: Integers | None = None
+    """(row): its cluster, numbered from zero"""
+    bounds: Floats | None = None
+    """(column, 2): what the caller knows of the gaps"""
+    row_bounds: Floats | None = None
+    """(row, column, 2): the same, where it differs by row"""
+    n_outcomes: int = 0
+    """These last columns get no cluster levels, through which they would leak into other fills."""
+
+
+@dataclass(frozen=True)
+class TableFit:
+    model: TableModel
+    n_components: int
+    shape: tuple[int, int]
+    """The walkers, and the draws of each."""
+    converged: bool
+    n_steps: int
+    trace: dict[tuple[str, int | None], Floats]
+    """(walker, step), by quantity and column: see `warmup.summarise`"""
+
+
+def fit_table(data: Data, n_components: int | None, sampling: Sampling) -> TableFit:
+    """Fit the model, with as many components as the table supports if `n_components` is None."""
+    rng, table = np.random.default_rng(sampling.seed), data.values
+    n_public = table.shape[1] - data.n_outcomes
+    if data.groups is not None:
+        table, traits = share_traits(table, data.groups, n_public)
+    columns = _columns(data, table)
+    encoding, n_shared = learn_encoding(columns, rng)
+    batch, clusters = encoding.training_batch(table, "learning"), None
+    if data.groups is not None:
+        clusters, batch = fit_clusters(encoding, batch, data.groups, traits, n_public, rng)
+    censored = _censored(encoding, columns, batch)
+
+    size, levels = batch.rows.shape[1], encoding.levels
+    n_wanted = n_components or plan.supported_components(batch, levels, n_shared)
+    first = batch if len(censored) else first_rows(batch, rng, ROWS_PER_COMPONENT * n_wanted)
+    pilot = run_pilot(first, N_PILOT_SWEEPS, rng)
+    is_scored = n_wanted > 1 and size <= products.MOST_COLUMNS
+    scores = products.product_scores(pilot) if is_scored else np.zeros((0, 0, 0))
+    if (
+        not n_components
+        and n_wanted > 1
+        and not plan.needs_mixture(pilot, levels, n_shared, scores)
+    ):
+        n_wanted = 1
+
+    in_lanes = n_wanted == 1 and not len(censored)
+    steps = plan.table_plan(
+        batch, levels, n_wanted, sampling.n_walkers, sampling.n_draws, in_lanes=in_lanes
+    )
+    move: GaussianMove | MixtureMove
+    if in_lanes:
+        move = GaussianMove(batch, pilot, plan.GAUSSIAN_SWEEPS)
+    else:
+        ridge = plan.mixture_ridge(pilot, batch.n_paired)
+        whole = _spread_ties(batch, encoding, rng)
+        first = whole.take(np.flatnonzero(np.isin(whole.places, first.places)))
+        setting = Setting(
+            n_wanted, levels, n_shared, pilot.moved_to(first), censored, scores, ridge
+        )
+        move = MixtureMove(whole, setting, plan.MIXTURE_SWEEPS * (1 + 2 * bool(len(censored))))
+    result = sample(move, steps, sampling.reseeded(rng))
+
+    draws, centre = _mixtures(result, encoding, rng)
+    is_free = ~encoding.relations.involved & ~columns.censored[encoding.numeric]
+    encoding = calibrate(encoding, table, columns.shapes, batch, draws, is_free, rng)
+    if data.bounds is not None:
+        encoding = _bounded(encoding, data.bounds)
+    return TableFit(
+        TableModel(encoding, draws, centre, clusters=clusters),
+        n_wanted,
+        (steps.n_walkers, steps.n_draws),
+        all(each.settled for each in result.models),
+        result.n_steps,
+        _named_trace(result, encoding, steps.n_walkers),
+    )
+
+
+def _columns(data: Data, table: Floats) -> Columns:
+    """A column is censored if its bounds differ by row, or if observed values lie outside them."""
+    shapes = describe_columns(table, data.categorical)
+    bounds = np.tile([-np.inf, np.inf], (len(shapes), 1)) if data.bounds is None else data.bounds
+    ends = np.array([shape.distinct[[0, -1]] for shape in shapes])
+    censored = (ends[:, 0] < bounds[:, 0]) | (ends[:, 1] > bounds[:, 1])
+    if data.row_bounds is not None:
+        censored |= (data.row_bounds != bounds).any(axis=(0, 2))
+        bounds = data.row_bounds
+    censored &= np.isnan(table).any(axis=0) & ~data.categorical
+    return Columns(
+        table, shapes, data.ordered, censored, np.broadcast_to(bounds, (*table.shape, 2))
+    )
+
+
+def _censored(encoding: Encoding, columns: Columns, batch: Batch) -> Censored:
+    chosen = np.flatnonzero(columns.censored[encoding.numeric])
+    if not len(chosen):
+        return UNCENSORED
+    rows, which = np.nonzero(np.isnan(columns.table[:, encoding.numeric[chosen]][batch.places]))
+    numbers = chosen[which]
+    given = columns.bounds[batch.places[rows], encoding.numeric[numbers]]
+    bounds = encoding.scales.tightened(given, numbers)[1]
+    known = np.isfinite(bounds).any(axis=1)
+    return Censored(rows[known], encoding.levels.n_dimensions + numbers[known], bounds[known])
+
+
+def _bounded(encoding: Encoding, bounds: Floats) -> Encoding:
+    """Hold fills within the caller's bounds, those of constant columns too."""
+    scales, levels = encoding.scales, encoding.levels
+    free = np.where(encoding.graded[:, None], [-np.inf, np.inf], bounds[encoding.numeric])
+    limits, truncation = scales.tightened(free, scales.every)
+    values, constants = levels.values.copy(), np.diff(levels.level_starts) == 1
+    constants &= encoding.ordered
+    places = levels.level_starts[:-1][constants]
+    values[places] = np.clip(values[places], *bounds[encoding.discrete[constants]].T)
+    return encoding._replace(
+        scales=scales._replace(limits=limits, bounds=truncation),
+        levels=levels._replace(values=values),
+    )
+
+
+def _spread_ties(batch: Batch, encoding: Encoding, rng: np.random.Generator) -> Batch:
+    """Spread much-repeated values a little, so that no component collapses onto one."""
+    rows = batch.rows.copy()
+    for column in np.flatnonzero(~encoding.relations.involved):
+        cells = rows[:, encoding.levels.n_dimensions + column]
+        seen = np.flatnonzero(~np.isnan(cells))
+        distinct, counts = np.unique(cells[seen], return_counts=True)
+        tied = counts >= max(2, len(seen) / 500)
+        if len(distinct) < 2 or not tied.any():
+            continue
+        gaps = np.diff(distinct, prepend=-np.inf, append=np.inf)
+        spreads = JITTER * np.minimum(gaps[:-1], gaps[1:])
+        is_pile = counts >= max(10, 2 * PILE_SHARE * len(seen))
+        spreads, atoms = np.maximum(spreads, PILE_JITTER * is_pile)[tied], distinct[tied]
+        nearest = np.searchsorted(atoms[:-1], cells[seen])
+        on_atom = atoms[nearest] == cells[seen]
+        cells[seen[on_atom]] += spreads[nearest[on_atom]] * rng.normal(size=on_atom.sum())
+    return Batch(rows, batch.codes, batch.places)
+
+
+def _mixtures(
+    result: Result, encoding: Encoding, rng: np.random.Generator
+) -> tuple[Mixture, Mixture]:
+    """Return the draws, and the centre that point fills use."""
+    flat = {name: np.concatenate(each) for name, each in result.draws.items()}
+    if "moments" not in flat:
+        draws = Mixture(**flat)
+        return draws, draws.at(np.arange(0))
+    mean, precision = centre_of(flat["moments"].mean(axis=0), rng)
+    return (
+        as_mixture(flat["mean"], flat["precision"], encoding.levels),
+        as_mixture(mean[None], precision[None], encoding.levels),
+    )
+
+
+def _named_trace(
+    result: Result, encoding: Encoding, n_walkers: int
+) -> dict[tuple[str, int | None], Floats]:
+    length, size = min(len(each.steps) for each in result.models), result.models[0].size
+    trace = np.concatenate([each.trace[:, :length] for each in result.models])[:n_walkers]
+    named: dict[tuple[str, int | None], Floats] = {("correlation", None): trace[..., -1].copy()}
+    for place, column in enumerate(encoding.numeric[:MOST_TRACED], encoding.levels.n_dimensions):
+        named["mean", column], named["sd", column] = trace[..., [place, size + place]].transpose(
+            2, 0, 1
+        )
+    return named
