@@ -1,8 +1,8 @@
 """Do the intervals mean what they say? Simulations in which the truth is known.
 
-    python examples/benchmarks/calibration.py [ranks | regressor | pooled | derived]
+    python examples/benchmarks/calibration.py [ranks | regressor | derived]
 
-The tests run small versions of the first three.
+The tests run small versions of the first two. The imputer's are in pooled.py.
 """
 
 import sys
@@ -10,12 +10,20 @@ import warnings
 
 import numpy as np
 import pandas as pd
-import statsmodels.api as sm
+from pooled import (
+    complete_cases,
+    correlated,
+    covers,
+    hide_by_outcome,
+    simulate_analysis,
+    true_values,
+    with_product,
+)
 from scipy import stats
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from skbayes_latent import BayesianImputer, BayesianMissingRegressor, pool
+from skbayes_latent import BayesianMissingRegressor
 from skbayes_latent.models.gaussian.batches import Batch
 from skbayes_latent.models.regression.outcome import Options
 from skbayes_latent.models.regression.regression import RegressionSweep
@@ -49,33 +57,6 @@ def rank_p_values(n_data_sets, move=RegressionSweep, seed=0):
     return stats.chisquare(counts, axis=1).pvalue
 
 
-def correlated(rng, n_rows, size):
-    covariance = 0.6 ** np.abs(np.subtract.outer(range(size), range(size)))
-    return rng.normal(size=(n_rows, size)) @ np.linalg.cholesky(covariance).T
-
-
-def hide_by_outcome(rng, X, y):
-    """Hide 30% of the cells, most of them where y is large."""
-    chance = 0.6 * expit(2 * stats.zscore(y))
-    return np.where(rng.random(X.shape) < chance[:, None], np.nan, X)
-
-
-def covers(lower, upper, truth):
-    return (np.asarray(lower) <= np.asarray(truth)) & (np.asarray(truth) <= np.asarray(upper))
-
-
-def complete_cases(design, y, truth, family=sm.OLS):
-    keep = ~np.isnan(design).any(axis=1)
-    if keep.sum() <= len(truth):
-        return np.full(len(truth), np.nan)
-    return covers(*fit_quietly(family, y[keep], design[keep]).conf_int().T, truth)
-
-
-def fit_quietly(family, y, design):
-    model = family(y, sm.add_constant(design))
-    return model.fit() if family is sm.OLS else model.fit(disp=False)
-
-
 def regressor_coverage(n_data_sets, seed=0, **options):
     """Return the coverage of 95% intervals: one row a data set."""
     rng, truth, rows = np.random.default_rng(seed), [INTERCEPT, *COEF], []
@@ -93,61 +74,6 @@ def regressor_coverage(n_data_sets, seed=0, **options):
         rows.append([*ours, predictions.mean(), *complete_cases(train, y[:200], truth)])
     names = ["intercept", "x0", "x1", "x2", "x3"]
     return pd.DataFrame(rows, columns=[*names, "predictions", *(f"{n}, complete" for n in names)])
-
-
-def with_product(X):
-    return np.column_stack([X, X[:, 0] * X[:, 1]])
-
-
-def with_two_products(X):
-    return np.column_stack([with_product(X), X[:, 4] * X[:, 5]])
-
-
-# name: (design, intercept, the products' coefficients, family)
-ANALYSES = {
-    "linear": (np.asarray, 1.0, [], sm.OLS),
-    "interaction": (with_product, 1.0, [0.5], sm.OLS),
-    "weak interaction": (with_product, 1.0, [0.2], sm.OLS),
-    "two interactions": (with_two_products, 1.0, [0.5, 0.5], sm.OLS),
-    "logistic": (np.asarray, -0.5, [], sm.Logit),
-}
-POOLED = [("linear", 3), ("logistic", 3), ("interaction", 3)]
-POOLED += [("interaction", 10), ("weak interaction", 10), ("two interactions", 10)]
-
-
-def true_values(analysis, n_predictors):
-    _, intercept, product, _ = ANALYSES[analysis]
-    values = [intercept, *np.resize([1.0, -0.5, 0.5], n_predictors), *product]
-    names = ["intercept", *(f"x{j}" for j in range(n_predictors)), "x0 x1", "x4 x5"]
-    return pd.Series(values, names[: len(values)])
-
-
-def simulate_analysis(rng, analysis, truth, by_outcome, n_rows=500):
-    expand, _, product, family = ANALYSES[analysis]
-    X = correlated(rng, n_rows, len(truth) - 1 - len(product))
-    signal = sm.add_constant(expand(X)) @ truth.to_numpy()
-    noise = rng.normal(size=n_rows) if family is sm.OLS else rng.logistic(size=n_rows)
-    y = signal + noise if family is sm.OLS else (signal + noise > 0).astype(float)
-    gappy = hide_by_outcome(rng, X, y if by_outcome else rng.normal(size=n_rows))
-    return gappy, y
-
-
-def pooled_coverage(analysis, n_data_sets, by_outcome=True, n_predictors=3, seed=0, **options):
-    """Return the coverage of pooled 95% intervals: one row a data set."""
-    rng, (expand, *_, family), rows = np.random.default_rng(seed), ANALYSES[analysis], []
-    truth = true_values(analysis, n_predictors)
-    for _ in range(n_data_sets):
-        X, y = simulate_analysis(rng, analysis, truth, by_outcome)
-        table = np.column_stack([X, y])
-        imputer = BayesianImputer(random_state=rng, **options).fit(table)
-        fits = [
-            fit_quietly(family, y, expand(each[:, :-1]))
-            for each in imputer.sample_imputations(table)
-        ]
-        pooled = pool(fits)
-        ours = covers(pooled["lower"], pooled["upper"], truth)
-        rows.append([*ours, *complete_cases(expand(X), y, truth, family)])
-    return pd.DataFrame(rows, columns=[*truth.index, *truth.index + ", complete"])
 
 
 def derived_coverage(n_data_sets, by_outcome, seed=0):
@@ -168,7 +94,7 @@ def show(title, table):
 
 
 if __name__ == "__main__":
-    parts = sys.argv[1:] or ["ranks", "regressor", "pooled", "derived"]
+    parts = sys.argv[1:] or ["ranks", "regressor", "derived"]
     with threadpool_limits(1):
         if "ranks" in parts:
             print("p-values of uniform ranks", rank_p_values(2000).round(3))
@@ -176,8 +102,5 @@ if __name__ == "__main__":
             show("regressor", regressor_coverage(1000))
         for by_outcome in (True, False):
             gaps = "gaps depend on y" if by_outcome else "gaps at random"
-            for name, size in POOLED if "pooled" in parts else []:
-                title = f"pooled {name}, {size} predictors, {gaps}"
-                show(title, pooled_coverage(name, 500, by_outcome, size))
             if "derived" in parts:
                 show(f"derived, {gaps}", derived_coverage(300, by_outcome))

@@ -1,11 +1,13 @@
 """BayesianImputer beside its peers: error, calibration and time, on one core each.
 
-    python examples/benchmarks/imputers.py [main | held_out | categories | large]
+    python examples/benchmarks/imputers.py [main | held_out | categories | large | long_or_wide]
+    python examples/benchmarks/imputers.py --folder my_tables --peers KNNImputer forest
 
-`main` also draws error against time, into figures/error_against_time.png.
+`main` also draws error against time, into figures/error_against_time.png. `--folder` scores the
+numeric columns of each CSV file in a folder. `--peers` with no name runs ours alone.
 """
 
-import sys
+import argparse
 import time
 import warnings
 from functools import partial
@@ -31,27 +33,44 @@ def ours(train, new=None, **options):
 
 
 IMPUTERS = {**peers.PEERS, "n_components=1": partial(ours, n_components=1), OURS: ours}
+USUAL_PEERS = ["KNNImputer", "IterativeImputer", "miceforest", "missForest", "n_components=1"]
+QUICK_PEERS = ["KNNImputer", "forest"]
+"""For long or wide tables, on which the others take hours."""
 
 
-def numbers(name):
-    return tables.load(name).select_dtypes("number")
+def numbers(table):
+    table = table.select_dtypes("number")
+    return table.loc[:, table.nunique() > 1]
+
+
+def loaded(names):
+    return {name: tables.load(name) for name in names}
+
+
+def contestants(chosen, default):
+    """Return the chosen peers and ours, each after a small fit that takes the cost of loading."""
+    names = [*(default if chosen is None else chosen), OURS]
+    warming = numbers(tables.load("wine")).iloc[:, :4]
+    for name in names:
+        IMPUTERS[name](warming.mask(tables.hide_at_random(warming)))
+    return {name: IMPUTERS[name] for name in names}
 
 
 def nrmse(filled, truth, hidden, deviations):
     return np.sqrt(np.mean(((np.asarray(filled) - truth.to_numpy()) / deviations)[hidden] ** 2))
 
 
-def race(names, hide=tables.hide_at_random, new_rows=False):
+def race(frames, imputers, hide=tables.hide_at_random, new_rows=False):
     """Return NRMSE by imputer and table, with its geometric mean and the total seconds."""
-    errors, times = {}, dict.fromkeys(IMPUTERS, 0.0)
-    for name in names:
-        table = numbers(name)
+    errors, times = {}, dict.fromkeys(imputers, 0.0)
+    for name, frame in frames.items():
+        table = numbers(frame)
         hidden = hide(table)
         gappy = table.mask(hidden)
         asked = np.random.default_rng(1).random(len(table)) < (0.3 if new_rows else 1)
         arguments = (gappy[~asked], gappy[asked]) if new_rows else (gappy,)
         errors[name] = {}
-        for imputer, complete in IMPUTERS.items():
+        for imputer, complete in imputers.items():
             start = time.perf_counter()
             filled = complete(*arguments)
             times[imputer] += time.perf_counter() - start
@@ -61,11 +80,11 @@ def race(names, hide=tables.hide_at_random, new_rows=False):
     return results.assign(all=gmean(results, axis=1), seconds=pd.Series(times))
 
 
-def calibration(names):
+def calibration(frames):
     """Return the CRPS of 20 draws, and the coverage of 90% intervals."""
     results = {}
-    for name in names:
-        table = numbers(name).to_numpy()
+    for name, frame in frames.items():
+        table = numbers(frame).to_numpy()
         hidden, deviations = tables.hide_at_random(table), table.std(axis=0)
         gappy = np.where(hidden, np.nan, table)
         imputer = BayesianImputer(random_state=0).fit(gappy)
@@ -103,22 +122,37 @@ def draw(results):
     figure.savefig("figures/error_against_time.png", dpi=120)
 
 
-def main():
-    results = race(tables.DEVELOPMENT)
+def main(chosen):
+    frames = loaded(tables.DEVELOPMENT)
+    results = race(frames, contestants(chosen, USUAL_PEERS))
     show("Eleven tables", results)
-    show("Calibration", calibration(tables.DEVELOPMENT))
+    show("Calibration", calibration(frames))
     draw(results)
 
 
-def held_out():
-    show("Held-out tables", race(tables.HELD_OUT))
-    show("Calibration", calibration(tables.HELD_OUT))
-    show("New rows", race(tables.HELD_OUT, new_rows=True))
-    show("Gaps that depend on other columns", race(tables.HELD_OUT, tables.hide_by_other_columns))
+def held_out(chosen):
+    frames, imputers = loaded(tables.HELD_OUT), contestants(chosen, USUAL_PEERS)
+    show("Held-out tables", race(frames, imputers))
+    show("Calibration", calibration(frames))
+    show("New rows", race(frames, imputers, new_rows=True))
+    show("Gaps that depend on other columns", race(frames, imputers, tables.hide_by_other_columns))
 
 
-def categories():
-    results = {}
+def compare(title, frames, chosen):
+    results = race(frames, contestants(chosen, QUICK_PEERS))
+    show(title, results)
+    if len(results) > 1:
+        show("Ours over each peer", results.loc[OURS] / results.drop(index=OURS))
+
+
+def long_or_wide(chosen):
+    compare("Long or wide tables", loaded(tables.LONG_OR_WIDE), chosen)
+
+
+def categories(chosen):
+    """Of the peers, only miceforest takes categories."""
+    usable = None if chosen is None else [name for name in chosen if name == "miceforest"]
+    results, imputers = {}, contestants(usable, ["miceforest"])
     for name in tables.DEVELOPMENT | tables.HELD_OUT:
         table = tables.load(name)
         hidden = tables.hide_at_random(table)
@@ -126,15 +160,16 @@ def categories():
         if scored.any():
             results[name] = {
                 imputer: np.mean(
-                    (IMPUTERS[imputer](table.mask(hidden)).to_numpy() != table.to_numpy())[scored]
+                    (complete(table.mask(hidden)).to_numpy() != table.to_numpy())[scored]
                 )
-                for imputer in ("miceforest", OURS)
+                for imputer, complete in imputers.items()
             }
     table = pd.DataFrame(results)
     show("Share of wrong levels", table.assign(all=table.mean(axis=1)))
 
 
-def large():
+def large(chosen):
+    contestants([], [])
     cases = {
         "100,000 x 20, normal": (100_000, 20, 0, "auto"),
         "100,000 x 20, curved": (100_000, 20, 0.3, "auto"),
@@ -145,11 +180,13 @@ def large():
     for name, (n_rows, n_columns, curvature, n_components) in cases.items():
         table, hidden = tables.simulate(n_rows, n_columns, curvature=curvature)
         gappy, results[name] = table.mask(hidden).to_numpy(), {}
-        contestants = {
+        imputers = {
             "ours": BayesianImputer(n_components=n_components, random_state=0),
             "peer": IterativeImputer(),
         }
-        for label, imputer in contestants.items():
+        if chosen is not None and "IterativeImputer" not in chosen:
+            del imputers["peer"]
+        for label, imputer in imputers.items():
             start = time.perf_counter()
             filled = imputer.fit_transform(gappy)
             results[name][f"{label} seconds"] = time.perf_counter() - start
@@ -161,11 +198,19 @@ def large():
     show("Large simulated tables, beside IterativeImputer", pd.DataFrame(results).T)
 
 
+PARTS = {each.__name__: each for each in (main, held_out, categories, large, long_or_wide)}
+
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("parts", nargs="*", help=" | ".join(PARTS))
+    parser.add_argument("--folder", help="a folder of CSV files")
+    parser.add_argument("--peers", nargs="*", choices=[name for name in IMPUTERS if name != OURS])
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"unknown parts {sorted(unknown)}; choose from {list(PARTS)}")
     warnings.filterwarnings("ignore", ".*Early stopping")
     with threadpool_limits(1):
-        warming = numbers("wine").iloc[:, :4]
-        for complete in IMPUTERS.values():
-            complete(warming.mask(tables.hide_at_random(warming)))
-        for part in sys.argv[1:] or ["main", "held_out", "categories", "large"]:
-            globals()[part]()
+        if options.folder:
+            compare(options.folder, tables.load_folder(options.folder), options.peers)
+        for part in options.parts or ([] if options.folder else PARTS):
+            PARTS[part](options.peers)

@@ -36,6 +36,13 @@ def miss_forest(train, new=None):
     return standardised(IterativeImputer(forest, max_iter=5), train, new)
 
 
+def quick_forest(train, new=None):
+    """missForest, with fewer trees and rounds from 20,000 cells on."""
+    n_trees, n_rounds = (100, 5) if train.size < 20_000 else (50, 4)
+    forest = RandomForestRegressor(n_trees, max_features="sqrt", random_state=0)
+    return standardised(IterativeImputer(forest, max_iter=n_rounds), train, new)
+
+
 def mice_forest(train, new=None):
     import miceforest
 
@@ -57,4 +64,5 @@ PEERS = {
     "IterativeImputer": iterative,
     "miceforest": mice_forest,
     "missForest": miss_forest,
+    "forest": quick_forest,
 }

@@ -1,11 +1,11 @@
 import pickle
 
-import calibration
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from pooled import correlated, pooled_coverage
 from scipy import stats
 from sklearn.datasets import load_wine
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
@@ -107,7 +107,7 @@ def test_a_typo_in_a_skewed_column_does_not_carry_its_row_away():
 
 @pytest.mark.parametrize("analysis", ["linear", "interaction"])
 def test_pooled_intervals_cover(analysis):
-    covered = calibration.pooled_coverage(analysis, 40)
+    covered = pooled_coverage(analysis, 40)
     ours = covered.drop(columns=covered.filter(like="complete").columns).mean(axis=1)
     assert ours.mean() > 0.95 - 3 * ours.sem()
     assert covered["intercept, complete"].mean() < 0.5
@@ -233,7 +233,7 @@ def test_a_table_of_levels_alone():
 
 
 def test_posterior_and_pickle_size():
-    X = hide(np.exp(calibration.correlated(np.random.default_rng(0), 1000, 20)) ** 0.7)
+    X = hide(np.exp(correlated(np.random.default_rng(0), 1000, 20)) ** 0.7)
     model = fit_imputer(X, n_components=24)
     assert len(pickle.dumps(model)) < 10e6
     posterior = fit_imputer(X[:100, :3], n_components=4, n_walkers=3, n_draws=5).posterior_

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from calibration import correlated, hide_by_outcome, pooled_coverage
+from pooled import correlated, hide_by_outcome, pooled_coverage
 
 from skbayes_latent.models.gaussian import one_gaussian
 from skbayes_latent.models.gaussian.batches import Batch
