@@ -21,6 +21,7 @@ from skbayes_latent.inputs.tables import Table
 from skbayes_latent.models.predictive.blocks import Query
 from skbayes_latent.models.predictive.predictive import Predictive
 from skbayes_latent.models.table.fitting import Data, fit_table
+from skbayes_latent.models.table.mixture import Mixture
 
 MAX_COMPONENTS = 1024
 
@@ -86,7 +87,9 @@ class BayesianImputer(TableCompleter):
         Its ``features_`` are the columns that get an indicator.
     posterior_ : dict of ndarray of shape (n_walkers, n_draws, n_components, ...)
         ``weights``, ``means`` and ``precisions``, on the model's own scale. Walkers settle in
-        different modes, so components do not correspond across walkers.
+        different modes, so components do not correspond across walkers. A wide table has a
+        factor model instead, with no axis of components: ``mean``, ``loadings`` and ``noise``,
+        whose covariance is ``loadings @ loadings.T + np.diag(noise)``.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
 
@@ -211,12 +214,11 @@ class BayesianImputer(TableCompleter):
     @property
     def posterior_(self) -> Draws:
         check_is_fitted(self)
-        shape, (constants, means, precisions, _) = (
-            self._draws_shape_,
-            self._table_model_.model.draws,
-        )
-        weights = np.exp(constants - 0.5 * np.linalg.slogdet(precisions)[1])
-        flat = {"weights": weights, "means": means, "precisions": precisions}
+        shape, draws = self._draws_shape_, self._table_model_.model.draws
+        flat = draws._asdict()
+        if isinstance(draws, Mixture):
+            weights = np.exp(draws.constants - 0.5 * np.linalg.slogdet(draws.precisions)[1])
+            flat = {"weights": weights, "means": draws.means, "precisions": draws.precisions}
         return {name: each.reshape(shape + each.shape[1:]) for name, each in flat.items()}
 
     def _prepare(self, X: Any) -> tuple[Table, Query]:

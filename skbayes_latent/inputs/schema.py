@@ -22,7 +22,9 @@ from skbayes_latent.inputs.names import find_columns, labels_of
 from skbayes_latent.inputs.numeric import is_plain_number, mark_gaps, read_numbers
 from skbayes_latent.inputs.times import Clock
 
-MAX_COLUMNS = 2000
+MAX_COLUMNS = 50_000
+FIRST_ROWS = 64
+"""They nearly always show that a column is not empty, which spares a long table a pass."""
 
 
 class Schema(NamedTuple):
@@ -47,7 +49,10 @@ class Schema(NamedTuple):
             raise ValueError(
                 f"Column {schema.labels[j]!r} is in both categorical_features and passthrough."
             )
-        for j, column in enumerate(columns_of(cells)):
+        # Floats with a value in the first rows need no closer look, which spares a wide table.
+        unsettled = np.flatnonzero(chosen | carried | ~_shows_floats(cells, missing_values))
+        columns = columns_of(pd.DataFrame(cells, copy=False).iloc[:, unsettled])
+        for j, column in zip(unsettled.tolist(), columns, strict=True):
             if n_columns == 1:
                 _refuse_whole_lines(column)
             kind = CARRIED if carried[j] else find_kind(column, missing_values, declared=chosen[j])
@@ -87,13 +92,21 @@ class Schema(NamedTuple):
         return np.full(len(column), np.nan), np.zeros(len(column), dtype=bool)
 
 
+def _shows_floats(cells: Any, missing_values: Any) -> Booleans:
+    """Say which columns are of NumPy's floats, and have a value in their first rows."""
+    head = pd.DataFrame(cells, copy=False).iloc[:FIRST_ROWS]
+    shows = np.array([dtype in (np.float32, np.float64) for dtype in head.dtypes], dtype=bool)
+    gaps = mark_gaps(head.iloc[:, shows].to_numpy(float), missing_values, narrow=False)[1]
+    shows[shows] = ~gaps.all(axis=0)
+    return shows
+
+
 def _is_empty(column: pd.Series, missing_values: Any) -> bool:
     if not is_plain_number(column.dtype):
         return False
-    # The first rows nearly always settle it, which spares a long table a pass.
     return all(
         mark_gaps(part.to_numpy(float, na_value=np.nan), missing_values, narrow=False)[1].all()
-        for part in (column.array[:64], column.array)
+        for part in (column.array[:FIRST_ROWS], column.array)
     )
 
 

@@ -14,6 +14,8 @@ BLOCK_LANES = 2**16
 """Lanes in each of a block's working arrays: 4 MB."""
 MOST_BLOCK_ROWS, FEWEST_BLOCK_ROWS = 4096, 64
 """With fewer rows, a large model would spend its time on coming into the cache."""
+MOST_BLOCK_CELLS = 2**18
+"""A very wide table gets fewer rows all the same, which bounds its memory."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,8 @@ class Query:
         return len(self.values)
 
     def take(self, rows: Integers) -> "Query":
-        return Query(*(None if each is None else each[rows] for each in vars(self).values()))
+        fields: list[Any] = [None if each is None else each[rows] for each in vars(self).values()]
+        return Query(*fields)
 
     def with_values(self, values: Floats) -> "Query":
         return replace(self, values=values)
@@ -42,6 +45,7 @@ def cut_blocks(query: Query, rows: Integers, lanes_per_gap: int) -> list[Integer
     order = pattern_order(missing)
     cost = (missing.sum(axis=1)[order] + 1) * lanes_per_gap
     cost = np.clip(cost, BLOCK_LANES // MOST_BLOCK_ROWS, BLOCK_LANES // FEWEST_BLOCK_ROWS)
+    cost = np.maximum(cost, missing.shape[1] * BLOCK_LANES // MOST_BLOCK_CELLS)
     numbers = np.cumsum(cost) // BLOCK_LANES
     return np.split(rows[order], np.flatnonzero(np.diff(numbers)) + 1) if len(rows) else []
 

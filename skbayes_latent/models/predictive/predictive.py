@@ -3,21 +3,41 @@
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from skbayes_latent._typing import Floats
+from skbayes_latent._typing import Floats, Integers
+from skbayes_latent.models.gaussian.factors import Factors
 from skbayes_latent.models.predictive.blocks import Query, cut_blocks, gap_places, map_blocks
+from skbayes_latent.models.predictive.factor_gaps import FactorGaps, Lineup
 from skbayes_latent.models.predictive.gaps import Gaps
+from skbayes_latent.models.predictive.mixture_gaps import MixtureGaps
 from skbayes_latent.models.simd.lanes import WIDTH, pack
 from skbayes_latent.models.table.clusters import cluster_values
 from skbayes_latent.models.table.mixture import Mixture
 from skbayes_latent.models.table.model import TableModel
 
+Packs = Mixture | Lineup
+KEPT_NUMBERS = 2**25
+"""What a `Proposer` may keep of the factor model's conditional distributions: 256 MB."""
 
-def packed(draws: Mixture) -> Mixture:
-    return Mixture(*map(pack, draws))
+
+def packed(draws: Mixture | Factors, chosen: Integers | None = None) -> Packs:
+    """Return the `chosen` draws, or all, in packs of eight."""
+    if isinstance(draws, Mixture):
+        return Mixture(*map(pack, draws if chosen is None else draws.at(chosen)))
+    chosen = np.arange(len(draws.mean)) if chosen is None else chosen
+    return Lineup(draws, pack(chosen).astype(np.intp))
+
+
+def _shuffled(draws: Mixture | Factors, n_draws: int, rng: np.random.Generator) -> Packs:
+    return packed(draws, np.resize(rng.permutation(len(draws[0])), n_draws))
+
+
+def _gaps(model: TableModel, query: Query, *, scoring: bool = False) -> Gaps[Any]:
+    kind = MixtureGaps if isinstance(model.draws, Mixture) else FactorGaps
+    return kind(model, query, scoring=scoring)
 
 
 class Completer(Protocol):
@@ -37,12 +57,12 @@ class Predictive:
         self.model = model
 
     @cached_property
-    def packs(self) -> Mixture:
+    def packs(self) -> Packs:
         return packed(self.model.draws)
 
     @cached_property
-    def _centre(self) -> Mixture:
-        return packed(self.model.centre) if len(self.model.centre.constants) else self.packs
+    def _centre(self) -> Packs:
+        return packed(self.model.centre) if len(self.model.centre[0]) else self.packs
 
     def means(
         self, query: Query, n_jobs: int | None = None, effects: dict[int, Floats] | None = None
@@ -61,13 +81,13 @@ class Predictive:
     def draws(self, query: Query, n_draws: int, seed: int, n_jobs: int | None = None) -> Floats:
         """Return joint draws. Each takes one stored draw for all its rows."""
         rng, stored = np.random.default_rng(seed), self.model.draws
-        packs = packed(stored.at(np.resize(rng.permutation(len(stored.constants)), n_draws)))
+        packs = _shuffled(stored, n_draws, rng)
         function = partial(_draws, self.model, packs, n_draws, int(rng.integers(2**31)), seed)
-        return self._fill(query, n_draws, 4 * len(packs.constants), function, n_jobs)
+        return self._fill(query, n_draws, 4 * _n_packs(packs), function, n_jobs)
 
     def common_draws(self, query: Query, n_draws: int) -> Floats:
         """Return a multiple of eight draws whose noise is the same for every row, in one block."""
-        n_packs = math.gcd(n_draws // WIDTH, len(self.packs.constants))
+        n_packs = math.gcd(n_draws // WIDTH, _n_packs(self.packs))
         packs = self.packs.at(slice(n_packs))
         function = partial(_common_draws, self.model, packs, n_draws // (WIDTH * n_packs))
         return self._fill(query, n_draws, 1, function, None)
@@ -149,48 +169,60 @@ class Proposer:
         counts = np.r_[0, np.isnan(query.values).sum(axis=1).cumsum()]
         blocks = cut_blocks(query, np.flatnonzero(np.diff(counts)), 1)
         self.blocks = [
-            (gap_places(counts, rows), Gaps(self.model, query.take(rows))) for rows in blocks
+            (gap_places(counts, rows), _gaps(self.model, query.take(rows))) for rows in blocks
         ]
         self.sources, self.n_gaps = predictive.trait_sources(query), counts[-1]
+        if isinstance(self.model.draws, Factors):
+            n_draws, _, n_factors = self.model.draws.loadings.shape
+            for _, gaps in self.blocks:
+                if (
+                    isinstance(gaps, FactorGaps)
+                    and n_draws * len(query) * n_factors**2 <= KEPT_NUMBERS
+                ):
+                    gaps.kept = {}
 
     def draw(self, n_repeats: int, rng: np.random.Generator) -> Floats:
         """Return draws shaped (repeat, walker, gap). A walker keeps one stored draw throughout."""
         stored, turn = self.model.draws, int(rng.integers(2**31))
-        packs = packed(stored.at(np.resize(rng.permutation(len(stored.constants)), WIDTH)))
+        packs = _shuffled(stored, WIDTH, rng)
         fills = np.empty((n_repeats * WIDTH, self.n_gaps))
         for places, gaps in self.blocks:
             fills[:, places] = gaps.draws(packs, n_repeats, turn, rng, common=False)
         return fills[:, self.sources].reshape(n_repeats, WIDTH, -1)
 
 
-def _n_terms(packs: Mixture) -> int:
-    return packs.constants.shape[0] * packs.constants.shape[1]
+def _n_packs(packs: Packs) -> int:
+    return len(packs.constants if isinstance(packs, Mixture) else packs.chosen)
+
+
+def _n_terms(packs: Packs) -> int:
+    return _n_packs(packs) * (packs.constants.shape[1] if isinstance(packs, Mixture) else 1)
 
 
 def _means(
-    model: TableModel, packs: Mixture, effects: dict[int, Floats] | None, query: Query, number: int
+    model: TableModel, packs: Packs, effects: dict[int, Floats] | None, query: Query, number: int
 ) -> Floats:
-    return Gaps(model, query).means(packs, effects)
+    return _gaps(model, query).means(packs, effects)
 
 
 def _intervals(
-    model: TableModel, packs: Mixture, probabilities: Floats, query: Query, number: int
+    model: TableModel, packs: Packs, probabilities: Floats, query: Query, number: int
 ) -> Floats:
-    return Gaps(model, query).intervals(packs, probabilities)
+    return _gaps(model, query).intervals(packs, probabilities)
 
 
 def _draws(
-    model: TableModel, packs: Mixture, n_draws: int, turn: int, seed: int, query: Query, number: int
+    model: TableModel, packs: Packs, n_draws: int, turn: int, seed: int, query: Query, number: int
 ) -> Floats:
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(number,)))
-    return Gaps(model, query).draws(packs, 1, turn, rng, common=False)[:n_draws]
+    return _gaps(model, query).draws(packs, 1, turn, rng, common=False)[:n_draws]
 
 
 def _common_draws(
-    model: TableModel, packs: Mixture, n_repeats: int, query: Query, number: int
+    model: TableModel, packs: Packs, n_repeats: int, query: Query, number: int
 ) -> Floats:
-    return Gaps(model, query).draws(packs, n_repeats, 0, np.random.default_rng(0), common=True)
+    return _gaps(model, query).draws(packs, n_repeats, 0, np.random.default_rng(0), common=True)
 
 
-def _log_densities(model: TableModel, packs: Mixture, query: Query, number: int) -> Floats:
-    return Gaps(model, query, scoring=True).log_densities(packs)
+def _log_densities(model: TableModel, packs: Packs, query: Query, number: int) -> Floats:
+    return _gaps(model, query, scoring=True).log_densities(packs)

@@ -8,13 +8,17 @@ from skbayes_latent._typing import Booleans, Floats, Integers
 from skbayes_latent.models.columns.encoding import Encoding, describe_columns
 from skbayes_latent.models.columns.learning import Columns, learn_encoding
 from skbayes_latent.models.columns.shapes import PILE_SHARE
+from skbayes_latent.models.columns.wide import count_dimensions, wide_encoding
 from skbayes_latent.models.gaussian.batches import Batch
+from skbayes_latent.models.gaussian.factors import Factors
 from skbayes_latent.models.gaussian.pilot import first_rows, run_pilot
 from skbayes_latent.models.sampling.driver import Result, Sampling, sample
-from skbayes_latent.models.table import plan, products
+from skbayes_latent.models.table import plan, products, wide
 from skbayes_latent.models.table.calibration import calibrate
 from skbayes_latent.models.table.censoring import UNCENSORED, Censored
 from skbayes_latent.models.table.clusters import fit_clusters, share_traits
+from skbayes_latent.models.table.factor_move import FactorMove
+from skbayes_latent.models.table.factor_start import start_factors
 from skbayes_latent.models.table.gaussian_move import GaussianMove, centre_of
 from skbayes_latent.models.table.mixture import Mixture, as_mixture
 from skbayes_latent.models.table.mixture_move import MixtureMove, Setting
@@ -65,6 +69,10 @@ def fit_table(data: Data, n_components: int | None, sampling: Sampling) -> Table
     if data.groups is not None:
         table, traits = share_traits(table, data.groups, n_public)
     columns = _columns(data, table)
+    needs_dense = data.groups is not None or columns.censored.any() or (n_components or 1) > 1
+    size = count_dimensions(columns.shapes, columns.ordered)
+    if wide.is_wide(len(table), size, needs_dense=bool(needs_dense)):
+        return _fit_wide(data, columns, sampling, rng)
     encoding, n_shared = learn_encoding(columns, rng)
     batch, clusters = encoding.training_batch(table, "learning"), None
     if data.groups is not None:
@@ -112,7 +120,35 @@ def fit_table(data: Data, n_components: int | None, sampling: Sampling) -> Table
         (steps.n_walkers, steps.n_draws),
         all(each.settled for each in result.models),
         result.n_steps,
-        _named_trace(result, encoding, steps.n_walkers),
+        _named_trace(result, encoding.numeric, levels.n_dimensions, size, steps.n_walkers),
+    )
+
+
+def _fit_wide(
+    data: Data, columns: Columns, sampling: Sampling, rng: np.random.Generator
+) -> TableFit:
+    """Fit the factor model, whose time and memory are linear in the columns."""
+    encoding = wide_encoding(columns.table, columns.shapes, columns.ordered)
+    batch = encoding.training_batch(columns.table, "piloting")
+    effort, traced = wide.factor_effort(batch.observed_share), encoding.numeric[:MOST_TRACED]
+    first, scores = start_factors(batch.rows, effort, rng)
+    dimensions = encoding.levels.n_dimensions + np.arange(len(traced))
+    move = FactorMove(batch.rows, first, scores, wide.FACTOR_SWEEPS * effort, dimensions)
+    steps = wide.factor_plan(first.loadings.size, sampling)
+    result = sample(move, steps, sampling.reseeded(rng))
+
+    flat = {name: each.reshape(-1, *each.shape[2:]) for name, each in result.draws.items()}
+    draws = Factors(flat["mean"], flat["loadings"], flat["noise"])
+    centre = wide.factor_centre(draws, flat["expected"])
+    if data.bounds is not None:
+        encoding = _bounded(encoding, data.bounds)
+    return TableFit(
+        TableModel(encoding, draws, centre),
+        1,
+        (steps.n_walkers, steps.n_draws),
+        all(each.settled for each in result.models),
+        result.n_steps,
+        _named_trace(result, traced, 0, len(traced), steps.n_walkers),
     )
 
 
@@ -194,12 +230,13 @@ def _mixtures(
 
 
 def _named_trace(
-    result: Result, encoding: Encoding, n_walkers: int
+    result: Result, columns: Integers, first: int, size: int, n_walkers: int
 ) -> dict[tuple[str, int | None], Floats]:
-    length, size = min(len(each.steps) for each in result.models), result.models[0].size
+    """Name a trace of `size` dimensions, among which the `columns` start at `first`."""
+    length = min(len(each.steps) for each in result.models)
     trace = np.concatenate([each.trace[:, :length] for each in result.models])[:n_walkers]
     named: dict[tuple[str, int | None], Floats] = {("correlation", None): trace[..., -1].copy()}
-    for place, column in enumerate(encoding.numeric[:MOST_TRACED], encoding.levels.n_dimensions):
+    for place, column in enumerate(columns[:MOST_TRACED], first):
         named["mean", column], named["sd", column] = trace[..., [place, size + place]].transpose(
             2, 0, 1
         )

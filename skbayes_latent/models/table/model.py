@@ -7,6 +7,7 @@ from scipy import stats
 
 from skbayes_latent._typing import Floats
 from skbayes_latent.models.columns.encoding import Encoding
+from skbayes_latent.models.gaussian.factors import Factors
 from skbayes_latent.models.table.clusters import Clusters
 from skbayes_latent.models.table.mixture import Mixture
 
@@ -20,9 +21,9 @@ cubics, and for any f on average over r from a chi distribution of three degrees
 
 class TableModel(NamedTuple):
     encoding: Encoding
-    draws: Mixture
-    """Each field leads with the draws."""
-    centre: Mixture
+    draws: Mixture | Factors
+    """Each field leads with the draws. A wide table has `Factors`."""
+    centre: Mixture | Factors
     """The draws that point fills use; none if they use `draws`."""
     radii: Floats = RADII
     clusters: Clusters | None = None
