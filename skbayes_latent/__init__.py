@@ -7,9 +7,9 @@ from skbayes_latent.estimators.allele_counts import (
     phenotype_percentages,
 )
 from skbayes_latent.estimators.allele_em import ABOAlleleEM, AlleleEM
+from skbayes_latent.estimators.classifier import BayesianMissingClassifier
 from skbayes_latent.estimators.imputer import BayesianImputer
-
-BayesianMissingRegressor = None
+from skbayes_latent.estimators.regressor import BayesianMissingRegressor
 from skbayes_latent.locus import Locus
 from skbayes_latent.pooling import pool, pool_test
 from skbayes_latent.validation import check_imputation
@@ -20,6 +20,7 @@ __all__ = [
     "AlleleBayes",
     "AlleleEM",
     "BayesianImputer",
+    "BayesianMissingClassifier",
     "BayesianMissingRegressor",
     "Locus",
     "abo_by_rh",

@@ -145,8 +145,8 @@ class AlleleBayes(AlleleEstimator):
         """Return the draws as an ``InferenceData`` (ArviZ 0.x) or a ``DataTree`` (from 1.0)."""
         check_is_fitted(self)
         labels = {
-            "allele_freq": ("allele", self.alleles_.tolist()),
-            "phenotype_freq": ("phenotype", self.phenotypes_.tolist()),
+            "allele_freq": {"allele": self.alleles_.tolist()},
+            "phenotype_freq": {"phenotype": self.phenotypes_.tolist()},
         }
         return arviz_data(self.posterior_, labels)
 

@@ -151,32 +151,25 @@ class TableCompleter(OneToOneFeatureMixin, TransformerMixin, LatentEstimator):
         n_imputations: int,
         shift: Any = None,
     ) -> list[Any]:
-        """Draw completions of `table`, from the `query`: its values, perhaps with y after them."""
+        """Draw completions of `table`, whose values are those of the `query`."""
         check_scalar(n_imputations, "n_imputations", numbers.Integral, min_val=1)
         derived = self._derived
         amounts = (
             0 if shift is None else read_shift(shift, table, derived.targets if derived else ())
         )
         fills = model.draws(query, n_imputations, seed_from(self.random_state), self.n_jobs)
-        fills = _own_fills(fills, table, query) + amounts
+        fills += amounts
         return _tables(derived.reconciled(table, fills) if derived else fills, table, kept)
 
     def _interval_tables(
         self, model: Completer, table: Table, query: Query, kept: Integers, level: float
     ) -> tuple[Any, Any]:
         probabilities = tail_probabilities(level)
-        ends = _own_fills(model.intervals(query, probabilities, self.n_jobs), table, query)
+        ends = model.intervals(query, probabilities, self.n_jobs)
         if derived := self._derived:
             _tie_intervals(ends, model, table, query, derived, probabilities)
         lower, upper = _tables(ends, table, kept)
         return lower, upper
-
-
-def _own_fills(fills: Floats, table: Table, query: Query) -> Floats:
-    values = query.values
-    if values.shape[1] == table.values.shape[1]:
-        return fills
-    return fills[:, np.nonzero(np.isnan(values))[1] < table.values.shape[1]]
 
 
 def _tables(fills: Floats, table: Table, kept: Integers) -> list[Any]:
@@ -199,8 +192,7 @@ def _tie_intervals(
     for start in range(0, len(every), size):
         rows = every[start : start + size]
         part = replace(table, values=table.values[rows], missing=table.missing[rows])
-        asked = query.take(rows)
-        draws = _own_fills(model.draws(asked, INTERVAL_DRAWS, 0), part, asked)
+        draws = model.draws(query.take(rows), INTERVAL_DRAWS, 0)
         draws = derived.reconciled(part, draws, quiet=True)[:, affected[rows][gaps[rows]]]
         own = places[rows][affected[rows]]
         quantiles = np.quantile(draws, probabilities, axis=0, method="inverted_cdf")

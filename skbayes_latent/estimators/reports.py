@@ -1,7 +1,7 @@
 """Posterior draws as a summary table, or as ArviZ data."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,13 +27,13 @@ def summary_table(draws: Floats, index: Any, level: float, *, coupled: bool) -> 
     return pd.DataFrame(columns, index=index)
 
 
-def arviz_data(posterior: Draws, labels: dict[str, tuple[str, Sequence[str]]]) -> Any:
+def arviz_data(posterior: Draws, labels: Mapping[str, Mapping[str, Sequence[Any]]]) -> Any:
     """Return an `InferenceData` under ArviZ 0.x, and a `DataTree` from 1.0.
 
-    `labels` gives each vector's dimension name and its coordinates.
+    `labels` gives each array's dimensions, by name, and their coordinates.
     """
-    dims = {name: [dimension] for name, (dimension, _) in labels.items()}
-    coords = {dimension: list(values) for dimension, values in labels.values()}
+    dims = {name: list(own) for name, own in labels.items()}
+    coords = {name: list(values) for own in labels.values() for name, values in own.items()}
     with warnings.catch_warnings():
         # ArviZ 0.x announces 1.0 on import, and both are served here.
         warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)

@@ -41,17 +41,20 @@ def forest(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def coefficients(model: Any, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
+def coefficients(model: Any, *, level: float = 0.95, exponentiate: bool = False, ax: Axes | None = None) -> Axes:
     """Plot each coefficient's posterior mean and central interval.
 
     Parameters
     ----------
-    model : fitted BayesianMissingRegressor
+    model : fitted BayesianMissingRegressor or BayesianMissingClassifier
     level : float, default=0.95
+    exponentiate : bool, default=False
+        Show ratios, such as a classifier's odds ratios, on a log axis.
     ax : matplotlib Axes, default=None
     """
-    ax = forest(model.summary(level).iloc[-1 - len(model.coef_) : -1], ax=ax)
-    ax.set_xlabel(f"Coefficient, with {100 * level:g}% interval")
+    table = model.summary(level, exponentiate=exponentiate)
+    ax = forest(table[table.index.get_level_values(-1).isin(model.coef_names_)], ax=ax)
+    ax.set_xlabel(f"{'Ratio' if exponentiate else 'Coefficient'}, with {100 * level:g}% interval")
     return ax
 
 

@@ -20,10 +20,10 @@ def traces(model: Any, parameter: Any = None, *, ax: Axes | None = None) -> Axes
 
     Parameters
     ----------
-    model : fitted BayesianImputer, BayesianMissingRegressor, AlleleBayes or ABOAlleleBayes
+    model : any fitted estimator that samples
     parameter : str, default=None
-        A key of the imputer's ``trace_``, a coefficient's name, ``"intercept"``, ``"noise_std"``,
-        or an allele. None takes the one with the smallest effective sample size.
+        A key of the imputer's ``trace_``, a row of the estimator's ``summary``, or an allele.
+        None takes the one with the smallest effective sample size.
     ax : matplotlib Axes, default=None
     """
     draws = model.trace_ if hasattr(model, "trace_") else _posterior_draws(model)
@@ -46,10 +46,9 @@ def _posterior_draws(model: Any) -> dict[Any, Floats]:
     """Return each parameter's draws, shaped (walker, draw)."""
     check_is_fitted(model)
     if hasattr(model, "coef_names_"):
-        vector, names = model.posterior_["coef"], model.coef_names_
-        draws = {name: model.posterior_[name] for name in ("intercept", "noise_std")}
+        draws, names = model._named_draws()
     elif hasattr(model, "alleles_") and hasattr(model, "posterior_"):
-        vector, names, draws = model.posterior_["allele_freq"], model.alleles_, {}
+        draws, names = model.posterior_["allele_freq"], model.alleles_
     else:
         raise TypeError(f"This {type(model).__name__} holds no draws to trace.")
-    return draws | dict(zip(names, np.moveaxis(vector, -1, 0), strict=True))
+    return dict(zip(names, np.moveaxis(draws, -1, 0), strict=True))

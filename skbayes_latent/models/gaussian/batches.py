@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from skbayes_latent._typing import Floats, Integers
 from skbayes_latent.models.gaussian.rows import pattern_order
@@ -22,6 +23,12 @@ def row_blocks(n_rows: int, row_size: int) -> list[slice]:
     """Cut rows into blocks that bound the memory of temporary arrays."""
     step = max(1, BLOCK_CELLS // max(1, row_size))
     return [slice(start, start + step) for start in range(0, n_rows, step)]
+
+
+def summer(places: Integers, n_places: int) -> sparse.csc_array:
+    """Return the matrix that adds up values by their places."""
+    count = len(places)
+    return sparse.csc_array((np.ones(count), places, np.arange(count + 1)), (n_places, count))
 
 
 class Rows(NamedTuple):

@@ -1,22 +1,28 @@
-"""Find columns that are products of others, which no Gaussian model of predictors can describe."""
+"""Find columns that are products of others, which belong in a formula."""
 
 import numpy as np
 
-from skbayes_latent._typing import Floats
+from skbayes_latent._typing import Floats, Integers
 
 MOST_COLUMNS = 50
 MOST_ROWS = 150
 
 
-def find_product(rows: Floats, first_numeric: int) -> tuple[int, int, int] | None:
-    """Return (k, i, j) if column k is column i times column j, whatever their units and origins.
+def find_product(table: Floats, columns: Integers) -> tuple[int, ...] | None:
+    """Return (k, i, j) among `columns` if k is i times j, whatever their units and origins.
 
-    Only a relation that some gap touches is reported. Columns come standardised.
+    Only a relation that some gap touches is reported.
     """
-    size, missing = rows.shape[1], np.isnan(rows)
-    if not 2 <= size <= MOST_COLUMNS or not missing.any():
+    size = len(columns)
+    if (
+        not 2 <= size <= MOST_COLUMNS
+        or not (has_gaps := np.isnan(table).any(axis=0)[columns]).any()
+    ):
         return None
-    sample = rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST_ROWS)).astype(int)]
+    rows = np.linspace(0, len(table) - 1, min(len(table), MOST_ROWS)).astype(int)
+    sample = table[np.ix_(rows, columns)].astype(float)
+    sample -= np.fmin.reduce(sample, axis=0)
+    sample = 4 * sample / (np.fmax.reduce(sample, axis=0) + 1e-300) - 2
     seen, values = (~np.isnan(sample)).astype(float), np.nan_to_num(sample)
     i, j = np.triu_indices(size)
     first, second = values[:, i], values[:, j] * (i != j)
@@ -37,12 +43,10 @@ def find_product(rows: Floats, first_numeric: int) -> tuple[int, int, int] | Non
     # Rounding when a file was saved leaves a little; a product leaves far more without its term.
     linear = unexplained(3)
     found = (counts >= 12) & (linear > 1e-5 * counts) & (unexplained(4) < 1e-3 * linear)
-    found[:first_numeric] = False  # Nested categories are no such thing.
-    has_gaps = missing.sum(axis=0) > 0
     for k, pair in np.argwhere(found):
         involved = [k, i[pair], j[pair]]
         # These terms fit any function of three cases.
         cases = np.unique(values[seen[:, involved].all(axis=1)][:, involved[1:]], axis=0)
         if has_gaps[involved].any() and len(cases) > 3:
-            return int(k), int(i[pair]), int(j[pair])
+            return tuple(columns[involved].tolist())
     return None

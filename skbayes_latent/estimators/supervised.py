@@ -1,0 +1,202 @@
+"""What the regressor and the classifier share: a table model, a design and an outcome."""
+
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from skbayes_latent._typing import Draws, Floats, Integers
+from skbayes_latent.estimators import coefficients
+from skbayes_latent.estimators.base import accept, check_choice, check_sampling
+from skbayes_latent.estimators.completion import TableCompleter
+from skbayes_latent.estimators.regression_checks import check_plain_columns, check_size
+from skbayes_latent.estimators.reports import summary_table
+from skbayes_latent.estimators.selection import ColumnImportances
+from skbayes_latent.inputs.frames import as_cells
+from skbayes_latent.inputs.names import labels_of
+from skbayes_latent.inputs.tables import Table
+from skbayes_latent.models.predictive.blocks import Query
+from skbayes_latent.models.predictive.predictive import Completer
+from skbayes_latent.models.regression.answers import Answers, Regression
+from skbayes_latent.models.regression.collapsed_answers import CollapsedAnswers, Thetas
+from skbayes_latent.models.regression.collapsed_fitting import fit_collapsed
+from skbayes_latent.models.regression.completing import Completions
+from skbayes_latent.models.regression.designs import PlainDesign
+from skbayes_latent.models.regression.fitting import Task, fit_regression
+from skbayes_latent.models.regression.formulas import FormulaDesign, read_formula
+from skbayes_latent.models.regression.outcomes import Outcome
+from skbayes_latent.models.regression.predictors import Predictors
+from skbayes_latent.models.table.fitting import Data
+
+
+class SupervisedEstimator(ColumnImportances, TableCompleter):
+    posterior_: Draws
+    _answers_: Regression | Thetas
+    _STORED: ClassVar[dict[str, Any]] = TableCompleter._STORED | {"_answers_": Regression | Thetas}
+
+    def __init__(
+        self,
+        *,
+        formula: str | None = None,
+        groups: Any = None,
+        predictor_model: str = "joint",
+        prior: str = "auto",
+        fit_intercept: bool = True,
+        moves: Any = None,
+        n_walkers: int | None = None,
+        n_draws: int | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.formula = formula
+        self.groups = groups
+        self.predictor_model = predictor_model
+        self.prior = prior
+        self.fit_intercept = fit_intercept
+        self.moves = moves
+        self.n_walkers = n_walkers
+        self.n_draws = n_draws
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _learn_predictors(self, X: Any) -> tuple[Table, Integers | None, bool]:
+        """Return the table, each row's cluster, and whether the model is to have an intercept."""
+        check_choice(self.predictor_model, "predictor_model", ("joint", "independent"))
+        check_choice(self.prior, "prior", ("auto", "ridge", "flat"))
+        check_choice(self.fit_intercept, "fit_intercept", (False, True))
+        check_sampling(self.n_walkers, self.n_draws)
+        if self.groups is not None and self.moves is not None:
+            raise ValueError("emcee's stock moves cannot sample groups. Use moves=None.")
+        if self.formula is None:
+            table, groups = self._learn_table(X)
+            return table, groups, bool(self.fit_intercept or coefficients.find_constant(table))
+        names = coefficients.column_names(labels_of(as_cells(X)))
+        used, as_levels, has_intercept = read_formula(self._formula, names)
+        table, groups = self._learn_table(X, as_levels, np.nan, ~used)
+        for column in np.flatnonzero(used & table.carried):
+            raise ValueError(
+                f"formula names {table.name(column)!r}, which holds the groups, an identifier or "
+                f"free text. If it holds levels, write C({names[column]})."
+            )
+        return table, groups, has_intercept
+
+    @property
+    def _formula(self) -> Any:
+        return self.formula if self.fit_intercept else f"{self.formula} - 1"
+
+    def _sample(
+        self, table: Table, groups: Integers | None, intercept: bool, y: Floats, outcome: Outcome
+    ) -> Draws:
+        """Fit the model to standardised y or class numbers, and return draws in X's own units.
+
+        `coef` and `intercept` lead with (walker, draw, output).
+        """
+        check_size(table, y)
+        data = Data(table.values, table.categorical, table.ordered, groups)
+        task = Task(data, y, outcome, self.prior, self.predictor_model == "joint", intercept)
+        sampling, schema = self._sampling(), table.schema
+        if self.formula is None:
+            check_plain_columns(table, self.fit_intercept)
+            plain = PlainDesign.of(coefficients.coefficient_counts(schema), table.categorical)
+            fit = fit_collapsed(task, plain, sampling) if outcome.has_noise else None
+            fit = fit or fit_regression(task, lambda _: plain, sampling)
+            names = coefficients.plain_names(schema)
+        else:
+            columns = coefficients.column_names(schema.labels)
+            learn = partial(FormulaDesign.learn, self._formula, columns, schema.categories)
+            fit = fit_regression(task, learn, sampling)
+            names = fit.answers.design.names
+        accept(fit.result)
+        self._table_model_, self._answers_ = fit.table, fit.answers
+        self.converged_, self.n_iter_ = fit.result.converged, fit.result.n_steps
+        self.coef_names_, self._coupled_ = np.array(names, dtype=object), self.moves is not None
+
+        coef, offset = coefficients.unstandardised(fit.draws["coef"], fit.standard, len(names))
+        draws = {"coef": coef, "intercept": offset, "noise_std": fit.draws["noise_std"][..., 0]}
+        return draws | ({} if groups is None else {"group_std": fit.draws["level_std"][..., 0]})
+
+    def _without_intercept(self, draws: Draws, table: Table) -> Draws:
+        """Hand an intercept that was not asked for to the constant column that stands for it."""
+        if self.fit_intercept or self.formula is not None:
+            return draws
+        if constant := coefficients.find_constant(table):
+            draws["coef"][..., constant[0]] = draws["intercept"] / constant[1]
+        return draws | {"intercept": np.zeros_like(draws["intercept"])}
+
+    def _standard_outcome(self, y: Any, n_rows: int) -> Floats:
+        raise NotImplementedError
+
+    @property
+    def _predictors(self) -> Predictors:
+        return Predictors(self._table_model_, self.n_features_in_)
+
+    def _prepare(self, X: Any) -> tuple[Any, Query]:
+        query, fit = self._query(self._read_table(X)), self._answers_
+        if isinstance(fit, Thetas):
+            return CollapsedAnswers(fit, self._table_model_, self.n_jobs), query
+        return Answers(fit, self._predictors, self.n_jobs), query
+
+    def transform(self, X: Any) -> Any:
+        """Fill each gap of X with its mean given the row's other predictors, never given y."""
+        table = self._read_table(X)
+        fills = self._predictors.means(self._query(table), self.n_jobs)
+        return self._transformed(table, fills, np.arange(self.n_features_in_))
+
+    def _conditioned(self, X: Any, y: Any) -> tuple[Completer, Table, Query, Integers]:
+        table, size = self._read_table(X), self.n_features_in_
+        query, fit, predictors = self._query(table), self._answers_, self._predictors
+        model: Completer = predictors
+        if y is not None:
+            outcome = self._standard_outcome(y, len(query))
+            query = query.with_values(np.column_stack([query.values, outcome]))
+            if isinstance(fit, Thetas):
+                model = Predictors(
+                    CollapsedAnswers(fit, predictors.table, None).with_outcome(), size
+                )
+            elif isinstance(fit.design, FormulaDesign) or predictors.n_columns == size:
+                model = Completions(fit, predictors)
+        return model, table, query, np.arange(size)
+
+    def sample_imputations(self, X: Any, n_imputations: int = 20, y: Any = None) -> list[Any]:
+        """Return random completions of X, each of X's own type. They use `y` only if passed."""
+        return self._sample_tables(*self._conditioned(X, y), n_imputations)
+
+    def imputation_interval(self, X: Any, level: float = 0.95, y: Any = None) -> tuple[Any, Any]:
+        """Return two tables with the ends of each gap's central interval, given `y` if passed."""
+        return self._interval_tables(*self._conditioned(X, y), level)
+
+    def _named_draws(self) -> tuple[Floats, pd.Index]:
+        """Return every parameter's draws, shaped (walker, draw, parameter), and their names."""
+        check_is_fitted(self)
+        posterior, terms = self.posterior_, ["intercept", *self.coef_names_]
+        draws = np.concatenate([posterior["intercept"][..., None], posterior["coef"]], axis=-1)
+        if not posterior["intercept"].any():
+            draws, terms = draws[..., 1:], terms[1:]
+        spreads = [name for name in ("noise_std", "group_std") if name in posterior]
+        index = pd.Index([*terms, *spreads])
+        if draws.ndim == 4:  # Each class against the first.
+            labels = [(label, term) for label in self.classes_[1:] for term in terms]
+            index = pd.MultiIndex.from_tuples(
+                [*labels, *(("", name) for name in spreads)], names=["class", "term"]
+            )
+            draws = draws[:, :, 1:].reshape(*draws.shape[:2], -1)
+        return np.dstack([draws, *(posterior[name] for name in spreads)]), index
+
+    def summary(self, level: float = 0.95, *, exponentiate: bool = False) -> pd.DataFrame:
+        """Return each parameter's mean, sd, central interval, bulk ESS and R-hat.
+
+        With `exponentiate`, the coefficients and the intercept become ratios. Their ``mean`` is
+        then the geometric mean, and their ``sd`` stays that of the logarithm.
+        """
+        table = summary_table(*self._named_draws(), level, coupled=self._coupled_)
+        if exponentiate:
+            n_effects = len(table) - len(self.posterior_.keys() & {"noise_std", "group_std"})
+            ends = table.columns.get_indexer(["mean", "lower", "upper"])
+            with np.errstate(over="ignore"):
+                table.iloc[:n_effects, ends] = np.exp(table.iloc[:n_effects, ends])
+        table.attrs.update(level=level, exponentiated=exponentiate)
+        return table

@@ -1,0 +1,211 @@
+"""What a fitted regression says of new rows: y, over draws of its parameters and of their gaps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from skbayes_latent._typing import Floats, Integers
+from skbayes_latent.models.predictive import marginals
+from skbayes_latent.models.predictive.blocks import Query, cut_blocks, map_blocks
+from skbayes_latent.models.predictive.conditioning import Terms
+from skbayes_latent.models.regression.designs import PlainDesign
+from skbayes_latent.models.regression.formulas import FormulaDesign
+from skbayes_latent.models.regression.logistic import Logistic
+from skbayes_latent.models.regression.matrix import ModelMatrix, Standard
+from skbayes_latent.models.regression.move import KEPT_DRAWS
+from skbayes_latent.models.regression.noise import NoiseShape
+from skbayes_latent.models.regression.normal import Normal
+from skbayes_latent.models.regression.outcomes import Outcome
+from skbayes_latent.models.regression.predictors import Predictors
+from skbayes_latent.models.simd.lanes import WIDTH
+
+
+class Regression(NamedTuple):
+    """The thinned draws that serve predictions, on the standardised scale."""
+
+    design: PlainDesign | FormulaDesign
+    standard: Standard
+    shape: NoiseShape | None
+    """None for classes."""
+    coef: Floats
+    """(draw, output, column)"""
+    noise: Floats
+    level_std: Floats
+    levels: Floats
+    """(draw, output, cluster): perhaps of fewer draws, which then repeat"""
+
+    @property
+    def outcome(self) -> Outcome:
+        return Logistic(self.coef.shape[1] + 1) if self.shape is None else Normal(shape=self.shape)
+
+    def offsets(self, groups: Integers | None, draws: Integers) -> Floats | float:
+        """Return the level of each row's cluster. That of a new one has the population's spread."""
+        if groups is None:
+            return 0.0
+        n_groups, n_outputs = self.levels.shape[2], self.coef.shape[1]
+        scores = np.tile(ndtri((np.arange(len(self.coef)) + 0.5) / len(self.coef)), (n_outputs, 1))
+        new = np.random.default_rng(0).permuted(scores, axis=1).T * self.level_std
+        known = self.levels[..., np.minimum(groups, n_groups - 1)][draws % len(self.levels)]
+        return np.where(groups < n_groups, known, new[draws, :, None])
+
+
+class Spread(NamedTuple):
+    """Each row's y as a mixture of normals. The arrays are shaped (row, term)."""
+
+    weights: Floats
+    centres: Floats
+    deviations: Floats
+
+    def moments(self) -> Floats:
+        """Return the mean and the standard deviation."""
+        weights = self.weights / self.weights.sum(axis=1, keepdims=True)
+        mean = np.vecdot(weights, self.centres)
+        squares = (self.centres - mean[:, None]) ** 2 + self.deviations**2
+        return np.array([mean, np.sqrt(np.vecdot(weights, squares))])
+
+    def quantiles(self, probabilities: Floats) -> Floats:
+        n_rows, n_terms = self.centres.shape[0], self.centres.shape[1] // WIDTH
+        rows, bounds = np.arange(n_rows), np.tile([-np.inf, np.inf], (n_rows, 1))
+        arrays = (np.ascontiguousarray(each).reshape(n_rows, n_terms, WIDTH) for each in self)
+        terms = Terms(np.full(n_rows, n_terms), np.zeros((0, 0), dtype=np.intp), *arrays)
+        cells = marginals.Cells(rows, rows, rows, bounds)
+        return marginals.quantiles(terms, cells, probabilities, ndtri(probabilities))
+
+
+def over_rows(
+    function: Callable[[Query], Floats], n_results: int, query: Query, cost: int, n_jobs: int | None
+) -> Floats:
+    """Return `function` of all rows, shaped (result, row), a block at a time."""
+    result = np.empty((n_results, len(query)))
+    blocks = cut_blocks(query, np.arange(len(query)), cost)
+    for rows, values in map_blocks(partial(_of_block, function), query, blocks, n_jobs):
+        result[:, rows] = values
+    return result
+
+
+def _of_block(function: Callable[[Query], Floats], query: Query, number: int) -> Floats:
+    return function(query)
+
+
+@dataclass(frozen=True)
+class Answers:
+    """Predictions of standardised y, or of classes."""
+
+    fit: Regression
+    predictors: Predictors
+    n_jobs: int | None
+
+    def _map(self, function: Callable[[Query], Floats], n_results: int, query: Query) -> Floats:
+        cost = len(self.fit.coef) // WIDTH * self.fit.coef.shape[1]
+        return over_rows(
+            function, n_results, self.predictors.table.with_traits(query), cost, self.n_jobs
+        )
+
+    def _linear(self, query: Query) -> tuple[Floats, Floats]:
+        """Return linear predictors (draw, output, row), and weights that drop undefined draws."""
+        fit, outcome = self.fit, self.fit.outcome
+        matrix = ModelMatrix(fit.design, fit.standard, query.values)
+        entries = matrix.entries(self.predictors.common_draws(query, len(fit.coef)))
+        with np.errstate(invalid="ignore", over="ignore"):
+            linear = matrix.times(entries, outcome.slopes(fit.coef))
+        linear[:, : outcome.n_outputs] += fit.offsets(query.groups, np.arange(len(linear)))
+        is_defined = np.isfinite(linear).all(axis=1)
+        for row in np.flatnonzero(~is_defined.any(axis=0)):
+            refuse_undefined(fit.design, fit.standard, matrix.dense(entries[0])[row])
+        return np.where(is_defined[:, None], linear, 0.0), 1.0 * is_defined
+
+    def _spread(self, query: Query) -> Spread:
+        (linear, weights), shape = self._linear(query), self.fit.shape
+        assert shape is not None
+        sizes = np.broadcast_to(self.fit.noise * shape.sizes(linear), weights.shape).T[..., None]
+        centres = linear[:, 0].T[..., None] + sizes * (
+            shape.centres - shape.weights @ shape.centres
+        )
+        fields = weights.T[..., None] * shape.weights, centres, sizes * shape.deviations
+        return Spread(*(each.reshape(len(query), -1) for each in fields))
+
+    def _moments(self, query: Query) -> Floats:
+        return self._spread(query).moments()
+
+    def _quantiles(self, probabilities: Floats, query: Query) -> Floats:
+        return self._spread(query).quantiles(probabilities)
+
+    def means(self, query: Query) -> Floats:
+        """Plain columns need no draws: the mean of y follows from those of the gaps."""
+        fit, design = self.fit, self.fit.design
+        if not isinstance(design, PlainDesign):
+            return self._map(self._moments, 2, query)[0]
+        standard, coef = fit.standard, fit.coef.mean(axis=(0, 1))
+        raw = np.zeros(len(design.columns))
+        raw[standard.terms] = coef[int(standard.intercept) :] / standard.units
+        effects, values = design.effects(raw), query.values.astype(float)
+        missing = np.isnan(values)
+        for column, effect in effects.items():
+            values[:, column] = effect[np.nan_to_num(values[:, column]).astype(np.intp)]
+        values[missing] = self.predictors.means(query, self.n_jobs, effects)
+        slopes, origins, is_number = (
+            np.zeros(values.shape[1]),
+            np.zeros(values.shape[1]),
+            np.isnan(design.levels),
+        )
+        slopes[design.columns], own = np.where(is_number, raw, 1.0), is_number[standard.terms]
+        origins[design.columns[standard.terms[own]]] = standard.origins[own]
+        base = coef[0] * standard.intercept - raw[standard.terms[~own]] @ standard.origins[~own]
+        result = base + np.vecdot(values - origins, slopes)
+        if query.groups is not None:
+            levels = np.append(fit.levels[:, 0].mean(axis=0, dtype=float), 0.0)
+            result += levels[np.minimum(query.groups, len(levels) - 1)]
+        return result
+
+    def moments(self, query: Query) -> Floats:
+        """Return the mean and the standard deviation, shaped (2, row)."""
+        result = self._map(self._moments, 2, query)
+        if isinstance(self.fit.design, PlainDesign):
+            result[0] = self.means(query)
+        return result
+
+    def quantiles(self, query: Query, probabilities: tuple[float, ...]) -> Floats:
+        function = partial(self._quantiles, np.array(probabilities, dtype=float))
+        return self._map(function, len(probabilities), query)
+
+    def _shares(self, levels: tuple[float, ...], query: Query) -> Floats:
+        linear, weights = self._linear(query)
+        shares = Logistic(linear.shape[1] + 1).probabilities(linear)
+        if not levels:
+            by_row = np.ascontiguousarray((shares * weights[:, None]).T)
+            return by_row.sum(axis=2).T / weights.sum(axis=0)
+        weights = np.broadcast_to(weights[:, None], shares.shape)
+        quantiles = np.quantile(shares, levels, axis=0, weights=weights, method="inverted_cdf")
+        return np.concatenate(quantiles)
+
+    def probabilities(self, query: Query, levels: tuple[float, ...] = ()) -> Floats:
+        """Return each class's mean probability, or its quantiles, shaped (answer, row, class)."""
+        shape = (len(levels) or 1, self.fit.coef.shape[1] + 1)
+        result = self._map(partial(self._shares, levels), shape[0] * shape[1], query)
+        return result.reshape(*shape, -1).swapaxes(1, 2)
+
+
+def refuse_undefined(design: Any, standard: Standard, row: Floats) -> None:
+    terms = standard.terms[~np.isfinite(row[int(standard.intercept) :])]
+    what = f"The term {design.names[terms[0]]!r} is" if len(terms) else "The prediction is"
+    raise ValueError(f"{what} undefined in some row of X, as is the logarithm of zero.")
+
+
+def thinned(draws: dict[str, Floats]) -> SimpleNamespace:
+    """Return `KEPT_DRAWS` of the snapshots, centred on all the draws of the coefficients."""
+    kept = {
+        name[5:]: np.concatenate(each.swapaxes(0, 1))
+        for name, each in draws.items()
+        if name[:5] == "kept_"
+    }
+    count = len(kept["coef"])
+    chosen = np.resize(np.linspace(0, count - 1, min(count, KEPT_DRAWS)).astype(int), KEPT_DRAWS)
+    parts = SimpleNamespace(**{name: kept[name][chosen] for name in ("coef", "noise", "level_std")})
+    parts.levels = kept["levels"][chosen[:count]].astype(np.float32)
+    parts.coef += draws["coef"].mean(axis=(0, 1)) - parts.coef.mean(axis=0)
+    return parts

@@ -1,0 +1,74 @@
+"""Designs turn completed rows into a model matrix. This is the interface, and plain columns."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from skbayes_latent._typing import Booleans, Floats, Integers
+
+
+class Design(Protocol):
+    """Its terms are the matrix's columns. The intercept is not among them."""
+
+    @property
+    def uses(self) -> Booleans:
+        """(table column, term): whether the term reads that column"""
+
+    @property
+    def families(self) -> Integers:
+        """(term): shared by the terms that code the levels of one column; -1 for any other"""
+
+    def matrix(self, values: Floats) -> Floats:
+        """Return the terms of rows. Those that read a gap may hold anything."""
+
+    def filler(self, values: Floats, rows: Integers, terms: Integers) -> Callable[[Floats], Floats]:
+        """Return a function from fills of the gaps, shaped (fill, gap), to these cells' values."""
+
+
+class PlainDesign(NamedTuple):
+    """Each numeric column, and an indicator of each level but a column's first."""
+
+    columns: Integers
+    levels: Floats
+    """(term): the level number; NaN for a numeric column"""
+    n_columns: int
+
+    @classmethod
+    def of(cls, n_terms: list[int], categorical: Booleans) -> "PlainDesign":
+        columns = np.repeat(np.arange(len(n_terms)), n_terms)
+        levels = np.arange(len(columns)) - np.searchsorted(columns, columns) + 1.0
+        return cls(columns, np.where(categorical[columns], levels, np.nan), len(n_terms))
+
+    @property
+    def uses(self) -> Booleans:
+        return np.arange(self.n_columns)[:, None] == self.columns
+
+    @property
+    def families(self) -> Integers:
+        return np.where(np.isnan(self.levels), -1, self.columns)
+
+    def matrix(self, values: Floats) -> Floats:
+        return _coded(values[:, self.columns].astype(float, copy=False), self.levels)
+
+    def filler(self, values: Floats, rows: Integers, terms: Integers) -> Callable[[Floats], Floats]:
+        places = np.cumsum(np.isnan(values), dtype=np.intp).reshape(values.shape) - 1
+        return _PlainFiller(places[rows, self.columns[terms]], self.levels[terms])
+
+    def effects(self, coef: Floats) -> dict[int, Floats]:
+        """Return, for each category column, the effect of each of its levels."""
+        owners = np.unique(self.columns[~np.isnan(self.levels)])
+        return {int(column): np.r_[0.0, coef[self.columns == column]] for column in owners}
+
+
+class _PlainFiller(NamedTuple):
+    gaps: Integers
+    levels: Floats
+
+    def __call__(self, fills: Floats) -> Floats:
+        return _coded(np.take(fills, self.gaps, axis=1), self.levels)
+
+
+def _coded(cells: Floats, levels: Floats) -> Floats:
+    is_number = np.isnan(levels)
+    return cells if is_number.all() else np.where(is_number, cells, cells == levels)

@@ -1,0 +1,192 @@
+"""The design that a formula gives, through formulaic."""
+
+import ast
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from formulaic import Formula, ModelSpec, SimpleFormula
+from formulaic.errors import FormulaicError
+from formulaic.parser.types import Factor
+from formulaic.transforms import TRANSFORMS, basis_spline
+from formulaic.utils.stateful_transforms import stateful_transform
+
+from skbayes_latent._typing import Booleans, Floats, Integers
+from skbayes_latent.models.gaussian.batches import BLOCK_CELLS
+
+_QUOTED = re.compile(r"""\bQ\((['"])(.*?)\1\)""")
+_KNOWN = TRANSFORMS.keys() | {"int", "float", "bool"}
+_TICKED = re.compile(r"`([^`]*)`")
+_AS_LEVELS = re.compile(r"C\(`?([^`,()]+)`?[,)]")
+
+
+@stateful_transform
+def _extended_spline(x: Any, *args: Any, _state: Any = None, **options: Any) -> Any:
+    """A drawn gap or a new row may lie past the last knot, which formulaic would refuse."""
+    return basis_spline(x, *args, _state=_state, **({"extrapolation": "extend"} | options))
+
+
+_CONTEXT = {"bs": _extended_spline}
+
+
+def _parse(text: str, names: list[str]) -> Any:
+    if not isinstance(text, str):
+        raise TypeError(f"formula must be text, such as 'age + np.log(dose)'; got {text!r}.")
+    try:
+        formula = Formula.from_spec(text, context={"__formulaic_variables_available__": names})
+    except (FormulaicError, SyntaxError) as error:
+        raise ValueError(f"formula {text!r} cannot be read: {error}") from None
+    if not isinstance(formula, SimpleFormula):
+        raise ValueError(f"formula is the right-hand side alone, with no '~' or '|'; got {text!r}.")
+    return formula
+
+
+def _columns_of(factor: Any, names: list[str]) -> set[str]:
+    if factor.eval_method == Factor.EvalMethod.LOOKUP:
+        return {factor.expr}
+    if factor.eval_method == Factor.EvalMethod.LITERAL:
+        return set()
+    quoted = {name for _, name in _QUOTED.findall(factor.expr)} | set(_TICKED.findall(factor.expr))
+    nodes = list(ast.walk(ast.parse(_TICKED.sub("(0)", factor.expr))))
+    functions = [node.func for node in nodes if isinstance(node, ast.Call)]
+    found = {node.id for node in nodes if isinstance(node, ast.Name) and node not in functions}
+    return quoted | {name for name in found if name in names or name not in _KNOWN}
+
+
+def read_formula(text: str, names: list[str]) -> tuple[Booleans, Booleans, bool]:
+    """Say which columns a formula reads, which it wraps in C(), and whether it has an intercept."""
+    formula = _parse(text, names)
+    factors = [factor for term in formula for factor in term.factors]
+    used = set().union(*(_columns_of(factor, names) for factor in factors))
+    for name in sorted(used - set(names)):
+        raise ValueError(
+            f"formula names {name!r}, which is no column of X. Put a name that has spaces or "
+            "symbols in backticks. The columns of an array are x0, x1 and so on."
+        )
+    if not used:
+        raise ValueError(f"formula {text!r} names no column of X.")
+    as_levels = {found[1] for factor in factors if (found := _AS_LEVELS.match(factor.expr))}
+    flags = np.array([(name in used, name in as_levels) for name in names])
+    return flags[:, 0], flags[:, 1], any(not term.degree for term in formula)
+
+
+class FormulaDesign(NamedTuple):
+    text: str
+    column_names: list[str]
+    categories: list[Any]
+    """(table column): its levels, or None"""
+    typical: Floats
+    """A complete row, whose cells stand in for gaps that a term does not read."""
+    transform_state: dict[str, Any]
+    """Knots and centres, as formulaic learned them."""
+    factor_levels: dict[str, list[Any]]
+    names: list[str]
+    has_intercept: bool
+    uses: Booleans
+    families: Integers
+
+    @classmethod
+    def learn(
+        cls, text: str, column_names: list[str], categories: list[Any], completed: Floats
+    ) -> "FormulaDesign":
+        """Fix knots, centres and levels from one completion of the table."""
+        (used, _, has_intercept), none = read_formula(text, column_names), np.zeros(0, np.intp)
+        typical = completed[0].copy()
+        blank = cls(
+            text, column_names, categories, typical, {}, {}, [], has_intercept, used[:, None], none
+        )
+        spec = blank._evaluate(blank._spec(), completed).model_spec
+        terms = {term: places for term, places in spec.term_indices.items() if term.degree}
+        uses = np.zeros((len(column_names), len(spec.column_names)), dtype=bool)
+        families = np.full(len(spec.column_names), -1)
+        factor_levels = {
+            expression: np.array(state["categories"], dtype=object).tolist()
+            for expression, (_, state) in spec.encoder_state.items()
+            if "categories" in state
+        }
+        for number, (term, places) in enumerate(terms.items()):
+            for name in set().union(*(_columns_of(each, column_names) for each in term.factors)):
+                uses[column_names.index(name), places] = True
+            if term.degree == 1 and term.factors[0].expr in factor_levels:
+                families[places] = number
+        own = slice(int(has_intercept), None)
+        design = blank._replace(
+            transform_state=dict(spec.transform_state),
+            factor_levels=factor_levels,
+            names=list(spec.column_names[own]),
+            uses=uses[:, own],
+            families=families[own],
+        )
+        design._refuse_terms_across_rows(completed)
+        return design
+
+    def _refuse_terms_across_rows(self, completed: Floats) -> None:
+        whole, part = self.matrix(completed[:200])[1::2], self.matrix(completed[1:200:2])
+        for term in np.flatnonzero(~np.isclose(whole, part, 1e-9, 0, equal_nan=True).all(axis=0)):
+            raise ValueError(
+                f"The term {self.names[term]!r} depends on other rows, so it would change between "
+                "batches. Use center(), scale() or a constant, which are fixed at fit."
+            )
+
+    def _spec(self) -> Any:
+        kind = Factor.Kind.CATEGORICAL
+        return ModelSpec(
+            _parse(self.text, self.column_names),
+            na_action="ignore",
+            output="numpy",
+            transform_state=dict(self.transform_state),
+            encoder_state={
+                key: (kind, {"categories": each}) for key, each in self.factor_levels.items()
+            },
+        )
+
+    def _evaluate(self, spec: Any, completed: Floats) -> Any:
+        used = np.flatnonzero(self.uses.any(axis=1))
+        frame = pd.DataFrame({self.column_names[j]: self._cells(j, completed[:, j]) for j in used})
+        try:
+            with np.errstate(all="ignore"):  # An undefined term is NaN, and its draw is rejected.
+                return spec.get_model_matrix(frame, context=_CONTEXT)
+        except FormulaicError as error:
+            raise ValueError(f"formula {self.text!r} cannot be evaluated: {error}") from error
+
+    def _cells(self, column: int, values: Floats) -> Any:
+        levels = self.categories[column]
+        if levels is None:
+            return values.astype(float)
+        return pd.Categorical.from_codes(values.astype(np.intp), levels.tolist())
+
+    def _terms(self, spec: Any, completed: Floats) -> Floats:
+        matrix = np.asarray(self._evaluate(spec, completed), dtype=float)
+        return matrix[:, int(self.has_intercept) :]
+
+    def matrix(self, values: Floats) -> Floats:
+        if not len(values):
+            return np.zeros((0, len(self.names)))
+        return self._terms(self._spec(), np.where(np.isnan(values), self.typical, values))
+
+    def filler(self, values: Floats, rows: Integers, terms: Integers) -> Callable[[Floats], Floats]:
+        return _FormulaFiller(self, values, rows, terms)
+
+
+class _FormulaFiller:
+    def __init__(self, design: FormulaDesign, values: Floats, rows: Integers, terms: Integers):
+        missing = np.isnan(values)
+        incomplete = np.flatnonzero(missing.any(axis=1))
+        self.design, self.values, self.missing = design, values[incomplete], missing[incomplete]
+        self.places = np.searchsorted(incomplete, rows) * len(design.names) + terms
+        self.spec = design._spec() if len(rows) else None
+
+    def __call__(self, fills: Floats) -> Floats:
+        cells = np.empty((len(fills), len(self.places)))
+        step = max(1, 8 * BLOCK_CELLS // max(1, len(self.values) * len(self.design.names)))
+        if not len(self.places):
+            return cells
+        for start in range(0, len(fills), step):
+            some = fills[start : start + step]
+            completed = np.tile(self.values.astype(float), (len(some), 1, 1))
+            completed[:, self.missing] = some
+            matrix = self.design._terms(self.spec, completed.reshape(-1, completed.shape[2]))
+            cells[start : start + step] = matrix.reshape(len(some), -1)[:, self.places]
+        return cells

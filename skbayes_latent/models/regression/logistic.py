@@ -1,0 +1,218 @@
+"""An outcome of two or more classes: logistic, or multinomial in contrasts that favour no class.
+
+The coefficients move by Hamiltonian steps in coordinates that make their posterior about standard
+normal. A step kicks by tan(angle / 2) and drifts by sin(angle), which is an exact rotation if the
+posterior is normal, so few steps give an independent draw.
+"""
+
+import math
+from collections.abc import Callable
+from types import SimpleNamespace
+
+import numpy as np
+from scipy import linalg, special
+
+from skbayes_latent._typing import Floats
+from skbayes_latent.models.gaussian.normals import draw_normals
+from skbayes_latent.models.regression.outcomes import Factors, Outcome, Problem
+from skbayes_latent.models.regression.priors import Scales
+
+CURVATURE_STEPS = (4, 12, 22)
+"""The steps of the warm-up after which the curvature is measured again."""
+WANTED_ACCEPTANCE, MOST_LEAPS = 0.8, 24
+N_NEWTON_STEPS = 6
+LEVEL_STD_SCALE = 2.5
+"""The clusters' standard deviation is half-Cauchy with this scale, in log odds."""
+
+Target = Callable[[Floats], tuple[Floats, Floats]]
+"""From positions to their log density and its gradient."""
+
+
+class Logistic(Outcome):
+    has_noise = False
+    scales = Scales(row_noise=2.0, weak=2.5, weak_levels=1.5)
+
+    def __init__(self, n_classes: int) -> None:
+        self.n_outputs = n_classes - 1
+        self.contrasts = -linalg.helmert(n_classes) / math.sqrt(2)
+        """(output, class): scaled so that for two classes the output is the log odds"""
+        self.n_leaps, self.acceptance = 2.0, 1.0
+
+    def effective_rows(self, y: Floats) -> float:
+        shares = np.bincount(y.astype(np.intp)) / len(y)
+        return 2 * len(y) * (1 - shares @ shares) / self.n_outputs
+
+    def probabilities(self, linear: Floats) -> Floats:
+        """Take (..., output, row) to (..., class, row)."""
+        if self.n_outputs == 1:
+            return special.expit(linear * [[-1], [1]])
+        return special.softmax(self.contrasts.T @ linear, axis=-2)
+
+    def log_likelihood(self, y: Floats, linear: Floats, noise: Floats) -> Floats:
+        return self._fit(y, linear)[0]
+
+    def _fit(self, y: Floats, linear: Floats) -> tuple[Floats, Floats]:
+        """Return each row's log likelihood, and its gradient in the linear predictors."""
+        if self.n_outputs == 1:
+            signs = 2 * y - 1
+            margins = signs * linear
+            small = np.exp(-np.abs(margins))
+            wrong = np.where(margins > 0, small, 1.0) / (1 + small)
+            return (np.minimum(margins, 0) - np.log1p(small))[..., 0, :], signs * wrong
+        logits, own = self.contrasts.T @ linear, self.contrasts[:, y.astype(np.intp)]
+        top = logits.max(axis=-2, keepdims=True)
+        weights = np.exp(logits - top)
+        total = weights.sum(axis=-2, keepdims=True)
+        result = np.sum(own * linear, axis=-2) - (top + np.log(total))[..., 0, :]
+        return result, own - self.contrasts @ (weights / total)
+
+    def _measure(self, problem: Problem, parts: SimpleNamespace) -> None:
+        """Set `curvature` (output * column, the same) and `row_curvature`, at the walkers' mean."""
+        matrix = problem.matrix.dense(parts.entries[0])
+        shares = self.probabilities(problem.linear(parts))
+        means = self.contrasts @ shares
+        size, n_outputs = matrix.shape[1], self.n_outputs
+        blocks, self.row_curvature = np.empty((n_outputs, size, n_outputs, size)), 0.0
+        for a, b in zip(*np.tril_indices(n_outputs), strict=True):
+            products = (self.contrasts[a] * self.contrasts[b]) @ shares
+            weights = np.mean(products - means[:, a] * means[:, b], axis=0)
+            blocks[a, :, b] = blocks[b, :, a] = (matrix.T * weights) @ matrix
+            self.row_curvature += (a == b) * weights / n_outputs
+        self.curvature = blocks.reshape(n_outputs * size, -1)
+        self.curvature += 1e-9 * len(matrix) * np.eye(len(self.curvature))
+
+    def _posterior(self, problem: Problem, parts: SimpleNamespace) -> tuple[Target, Factors]:
+        """Return the target of the flattened coefficients, and the factors of its curvature."""
+        prior, offsets = problem.prior.precision(parts), problem.offsets(parts)
+        entries = np.ascontiguousarray(parts.entries)
+
+        def target(flat: Floats) -> tuple[Floats, Floats]:
+            coef = flat.reshape(parts.coef.shape)
+            fits, slopes = self._fit(problem.y, problem.matrix.times(entries, coef) + offsets)
+            pull = coef @ prior
+            gradient = problem.matrix.transposed(entries, slopes) - pull
+            return fits.sum(axis=1) - 0.5 * np.sum(pull * coef, axis=(1, 2)), gradient.reshape(
+                flat.shape
+            )
+
+        return target, Factors(self.curvature + np.kron(np.eye(self.n_outputs), prior))
+
+    def start(self, problem: Problem, parts: SimpleNamespace, rng: np.random.Generator) -> None:
+        parts.noise[:] = self.scales.row_noise
+        parts.level_std[:] = np.exp(rng.normal(-0.5, 0.5, parts.level_std.shape))
+        flat = parts.coef.reshape(len(parts.coef), -1).copy()
+        for _ in range(N_NEWTON_STEPS):
+            self._measure(problem, parts)
+            target, factors = self._posterior(problem, parts)
+            height, gradient = target(flat)
+            step = factors.solve(gradient)
+            for _ in range(10):  # Rare classes make a whole step overshoot.
+                is_worse = ~(target(flat + step)[0] >= height - 1e-6)
+                if not is_worse.any():
+                    break
+                step[is_worse] /= 2
+            flat += step
+            parts.coef[:] = flat.reshape(parts.coef.shape)
+        parts.coef[:] += 1.3 * factors.colour(rng.standard_normal(flat.shape)).reshape(
+            parts.coef.shape
+        )
+
+    def update(self, problem: Problem, parts: SimpleNamespace, rng: np.random.Generator) -> None:
+        target, factors = self._posterior(problem, parts)
+        start = parts.coef.reshape(len(parts.coef), -1)
+
+        def whitened(steps: Floats) -> tuple[Floats, Floats]:
+            height, gradient = target(start + factors.colour(steps))
+            return height, factors.whiten(gradient)
+
+        angle = math.acos(-problem.overrelaxation) * rng.uniform(0.85, 1.1)
+        steps, chances = _trajectory(whitened, start.shape, angle, round(self.n_leaps), rng)
+        accept = rng.random(len(chances)) < chances
+        parts.coef[accept] += factors.colour(steps).reshape(parts.coef.shape)[accept]
+        self.acceptance = float(chances.mean())
+        if problem.clustering is not None:
+            self._draw_levels(problem, parts, rng)
+
+    def _draw_levels(
+        self, problem: Problem, parts: SimpleNamespace, rng: np.random.Generator
+    ) -> None:
+        """Move each cluster's level, and then their spread, both centred and not.
+
+        The first suits large clusters and the second small ones.
+        """
+        clustering = problem.clustering
+        assert clustering is not None
+        fixed = problem.matrix.times(parts.entries, parts.coef)
+        variance = parts.level_std[..., None] ** 2
+        spreads = 1 / np.sqrt(clustering.sums(self.row_curvature) + 1 / variance)
+
+        def whitened(steps: Floats) -> tuple[Floats, Floats]:
+            levels = parts.levels + spreads * steps
+            fits, slopes = self._fit(problem.y, fixed + levels[..., clustering.groups])
+            heights = clustering.sums(fits) - 0.5 * np.sum(levels**2 / variance, axis=1)
+            return heights, spreads * (clustering.sums(slopes) - levels / variance)
+
+        steps, chances = _trajectory(whitened, parts.levels.shape, 1.5, 2, rng)
+        parts.levels[:] += spreads * steps * (rng.random(chances.shape) < chances)[:, None]
+
+        def height(stretch: Floats) -> Floats:
+            offsets = stretch[..., None] * parts.levels[..., clustering.groups]
+            std = (stretch * parts.level_std)[:, 0]
+            prior = np.log(std) - np.log1p((std / LEVEL_STD_SCALE) ** 2)
+            return self._fit(problem.y, fixed + offsets)[0].sum(axis=1) + prior
+
+        ones = np.ones_like(parts.level_std)
+        reach = len(problem.y) ** (-0.5 * rng.random(ones.shape) ** 0.5) * 4
+        stretch = np.exp(np.minimum(reach, 1.5) * rng.standard_normal(ones.shape))
+        accept = -rng.standard_exponential(len(ones)) < height(stretch) - height(ones)
+        parts.levels[accept] *= stretch[accept, None]
+        parts.level_std[accept] *= stretch[accept]
+        _recentre(problem, parts, rng)
+
+    def tune(self, problem: Problem, parts: SimpleNamespace, step: int) -> None:
+        change = math.exp(0.8 * (WANTED_ACCEPTANCE - self.acceptance))
+        self.n_leaps = min(MOST_LEAPS, max(1.0, self.n_leaps * change))
+        if step in CURVATURE_STEPS:
+            self._measure(problem, parts)
+
+
+def _trajectory(
+    target: Target, shape: tuple[int, ...], angle: float, n_leaps: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Return where a trajectory from zero ends, and the chance that it is accepted."""
+    position, momentum = np.zeros(shape), rng.standard_normal(shape)
+    height, gradient = target(position)
+    energy = 0.5 * np.sum(momentum**2, axis=1) - height
+    kick, drift = math.tan(angle / n_leaps / 2), math.sin(angle / n_leaps)
+    for _ in range(n_leaps):
+        momentum += kick * gradient
+        position += drift * momentum
+        height, gradient = target(position)
+        momentum += kick * gradient
+    gain = energy - 0.5 * np.sum(momentum**2, axis=1) + height
+    return position, np.exp(np.minimum(np.nan_to_num(gain, nan=-np.inf), 0))
+
+
+def _recentre(problem: Problem, parts: SimpleNamespace, rng: np.random.Generator) -> None:
+    """Trade the levels against the terms that are constant in a cluster; then draw their spread.
+
+    Neither changes any row's linear predictor, so both are plain Gibbs steps.
+    """
+    assert problem.clustering is not None
+    own, variance = problem.clustering.constant, parts.level_std[..., None] ** 2
+    terms = (
+        problem.cluster_sums(parts.entries)[..., own]
+        / np.maximum(problem.clustering.sizes, 1)[:, None]
+    )
+    prior = problem.prior.precision(parts)
+    precision = terms.mT @ terms / variance + prior[:, own][:, :, own] + 1e-9 * np.eye(len(own))
+    linear = parts.levels @ terms / variance - (parts.coef @ prior)[..., own]
+    shifts = draw_normals(np.repeat(precision[:, None], linear.shape[1], axis=1), linear, rng)
+    parts.coef[..., own] += shifts
+    parts.levels[:] -= shifts @ terms.mT
+    # A half-Cauchy's square is inverse gamma, with a rate that is gamma itself.
+    rate = rng.exponential(1 / (1 / variance[:, 0] + 1 / LEVEL_STD_SCALE**2))
+    rate += 0.5 * np.sum(parts.levels**2, axis=(1, 2))[:, None]
+    parts.level_std[:] = np.sqrt(
+        rate / rng.gamma(0.5 * (parts.levels[0].size + 1), size=rate.shape)
+    )
