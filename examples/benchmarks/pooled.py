@@ -115,7 +115,7 @@ class Study(NamedTuple):
 
 
 def replicate(study, n_replicates, seed=0, **options):
-    """Return the pooled estimate and 95% interval of each data set, and its full-data estimate."""
+    """Return the pooled estimate and 95% interval of each data set, beside the full data's."""
     rows = []
     for rng in np.random.default_rng(seed).spawn(n_replicates):
         full, gappy, arguments = study.simulate(rng)
@@ -124,8 +124,10 @@ def replicate(study, n_replicates, seed=0, **options):
             [study.analyse(each) for each in imputer.sample_imputations(gappy)]
         )
         pooled = pool(estimates, variances, df[0]).iloc[0]
-        rows.append([*pooled[["estimate", "lower", "upper"]], study.analyse(full)[0]])
-    return pd.DataFrame(rows, columns=["estimate", "lower", "upper", "full"])
+        estimate, variance, freedom = study.analyse(full)
+        width = 2 * stats.t.ppf(0.975, freedom) * np.sqrt(variance)
+        rows.append([*pooled[["estimate", "lower", "upper"]], estimate, width])
+    return pd.DataFrame(rows, columns=["estimate", "lower", "upper", "full", "full width"])
 
 
 def verdict(results, truth):

@@ -96,8 +96,7 @@ def test_score_is_a_density_that_grid_search_can_tune():
 def test_a_typo_in_a_skewed_column_does_not_carry_its_row_away():
     full = np.exp(normal_table(300) / SCALES - MEAN / SCALES)
     imputer = BayesianImputer(random_state=0).fit(hide(full))
-    top = np.nanmax(hide(full)[:, 0])
-    rows = np.array([[value, np.nan, 1.0, 1.0] for value in (top, 1e6)])
+    rows = np.array([[value, np.nan, 1.0, 1.0] for value in (np.nan, 1e6)])
     for results in (imputer.transform(rows), imputer.imputation_interval(rows)[1]):
         assert results[1, 0] == 1e6
         assert results[1, 1] == pytest.approx(results[0, 1])
@@ -109,7 +108,7 @@ def test_a_typo_in_a_skewed_column_does_not_carry_its_row_away():
 def test_pooled_intervals_cover(analysis):
     covered = pooled_coverage(analysis, 40)
     ours = covered.drop(columns=covered.filter(like="complete").columns).mean(axis=1)
-    assert ours.mean() > 0.95 - 3 * ours.sem()
+    assert 0.95 - 3 * ours.sem() < ours.mean() < 1
     assert covered["intercept, complete"].mean() < 0.5
 
 

@@ -7,7 +7,7 @@ from support import COVARIANCE, MEAN
 
 from skbayes_latent import BayesianMissingRegressor
 from skbayes_latent.models.sampling.diagnostics import TARGET_ESS, diagnose
-from skbayes_latent.models.sampling.driver import Density, Plan, Sweep, sample, stock_plan
+from skbayes_latent.models.sampling.driver import Density, Plan, Sampling, Sweep, sample, stock_plan
 
 ROOT = np.linalg.cholesky(COVARIANCE)
 
@@ -45,25 +45,27 @@ def largest_z(draws, coupled=False):
 
 
 def test_ess_matches_the_autocorrelation_time():
-    draws = sample(Autoregression(0.5), Plan(40, 0, 500), seed=0).draws["x"]
+    draws = sample(Autoregression(0.5), Plan(40, 0, 500), Sampling(0)).draws["x"]
     for coupled in (False, True):
         assert diagnose(draws, coupled=coupled)[0] == pytest.approx(20_000 / 3, rel=0.15)
 
 
 def test_runs_on_until_the_draws_suffice():
-    result = sample(Autoregression(0.9), Plan(8, 0, 50, max_draws=5000), seed=0)
+    result = sample(Autoregression(0.9), Plan(8, 0, 50, max_draws=5000), Sampling(0))
     assert result.shortfall is None
     assert diagnose(result.draws["x"], coupled=False)[0].min() >= TARGET_ESS
 
 
 def test_draws_from_before_the_walkers_settle_are_dropped():
-    result = sample(Autoregression(0.9, offset=1e3), Plan(8, 0, 100, max_draws=5000), seed=0)
+    result = sample(Autoregression(0.9, offset=1e3), Plan(8, 0, 100, max_draws=5000), Sampling(0))
     assert result.shortfall is None
     assert np.abs((result.draws["x"] - MEAN) / np.sqrt(np.diag(COVARIANCE))).max() < 6
 
 
 def test_a_short_run_says_what_to_do():
-    assert "Refit with n_draws=" in sample(Autoregression(0.9), Plan(8, 0, 50), seed=0).shortfall
+    assert (
+        "Refit with n_draws=" in sample(Autoregression(0.9), Plan(8, 0, 50), Sampling(0)).shortfall
+    )
 
 
 @pytest.mark.parametrize("offset", [0, 1e3])
@@ -75,10 +77,10 @@ def test_the_result_counts_every_step(offset):
             steps.append(len(positions))
             super().update(positions, rng)
 
-    result = sample(Counted(0.9, offset), Plan(8, 7, 50, max_draws=5000, thin=2), seed=0)
+    result = sample(Counted(0.9, offset), Plan(8, 7, 50, max_draws=5000, thin=2), Sampling(0))
     assert result.converged
     assert result.n_steps == len(steps) > 107
-    short = sample(Autoregression(0.9), Plan(8, 7, 50, thin=2), seed=0)
+    short = sample(Autoregression(0.9), Plan(8, 7, 50, thin=2), Sampling(0))
     assert (short.converged, short.n_steps) == (False, 107)
 
 
@@ -91,7 +93,7 @@ def test_walkers_that_never_meet_are_worth_a_draw_each(coupled, jitter):
 
 
 def test_many_coupled_walkers_do_not_excuse_a_short_chain():
-    result = sample(Normal(), Plan(400, 0, 100), seed=0, moves=emcee.moves.DEMove())
+    result = sample(Normal(), Plan(400, 0, 100), Sampling(0, moves=emcee.moves.DEMove()))
     assert diagnose(result.draws["x"], coupled=True)[0].min() > TARGET_ESS
     assert not result.converged
 
@@ -111,7 +113,7 @@ def test_draws_that_are_not_finite_stop_the_run(value):
         def record(self, positions):
             return {"x": np.where(positions > MEAN, value, positions)}
 
-    result = sample(Broken(0.0), Plan(40, 0, 50, max_draws=5000), seed=0)
+    result = sample(Broken(0.0), Plan(40, 0, 50, max_draws=5000), Sampling(0))
     assert (result.converged, result.n_steps) == (False, 50)
     assert "NaN or infinity" in result.shortfall
 
@@ -119,17 +121,20 @@ def test_draws_that_are_not_finite_stop_the_run(value):
 @pytest.mark.parametrize("moves", [None, emcee.moves.StretchMove()])
 def test_another_global_bit_generator_changes_nothing(moves):
     model, plan = Autoregression(0.5) if moves is None else Normal(), Plan(16, 5, 10, max_draws=20)
-    expected, original = sample(model, plan, seed=0, moves=moves), np.random.get_bit_generator()
+    expected, original = (
+        sample(model, plan, Sampling(0, moves=moves)),
+        np.random.get_bit_generator(),
+    )
     np.random.set_bit_generator(np.random.PCG64(0))
     try:
-        result = sample(model, plan, seed=0, moves=moves)
+        result = sample(model, plan, Sampling(0, moves=moves))
     finally:
         np.random.set_bit_generator(original)
     assert_array_equal(result.draws["x"], expected.draws["x"])
 
 
 def test_stock_moves_sample_the_density():
-    result = sample(Normal(), stock_plan(4, None, None), seed=0, moves=emcee.moves.DEMove())
+    result = sample(Normal(), stock_plan(4, None, None), Sampling(0, moves=emcee.moves.DEMove()))
     assert largest_z(result.draws["x"], coupled=True) < 4
 
 
@@ -139,7 +144,7 @@ def test_a_seed_decides_everything_and_global_state_nothing(moves):
     for global_seed, seed in [(1, 0), (2, 0), (1, 1)]:
         np.random.seed(global_seed)  # noqa: NPY002
         model = Autoregression(0.5) if moves is None else Normal()
-        runs.append(sample(model, Plan(16, 5, 10), seed=seed, moves=moves).draws["x"])
+        runs.append(sample(model, Plan(16, 5, 10), Sampling(seed, moves=moves)).draws["x"])
         assert np.random.random() == np.random.RandomState(global_seed).random()  # noqa: NPY002
     assert_array_equal(runs[0], runs[1])
     assert not np.array_equal(runs[0], runs[2])
@@ -147,7 +152,7 @@ def test_a_seed_decides_everything_and_global_state_nothing(moves):
 
 def test_jobs_change_nothing_and_spare_walkers_are_dropped():
     plan = Plan(11, 3, 20, max_draws=200, ensemble_size=4, width=4)
-    one, two = (sample(Autoregression(0.5), plan, seed=0, n_jobs=n).draws["x"] for n in (1, 2))
+    one, two = (sample(Autoregression(0.5), plan, Sampling(0, n_jobs=n)).draws["x"] for n in (1, 2))
     assert len(one) == 11
     assert_array_equal(one, two)
 
@@ -155,10 +160,10 @@ def test_jobs_change_nothing_and_spare_walkers_are_dropped():
 @pytest.mark.parametrize("ensemble_size", [None, 4])
 def test_progress_shows_only_when_verbose(capsys, ensemble_size):
     plan = Plan(8, 5, 5, ensemble_size=ensemble_size)
-    sample(Autoregression(0.5), plan, seed=0)
+    sample(Autoregression(0.5), plan, Sampling(0))
     assert capsys.readouterr().err == ""
-    sample(Autoregression(0.5), plan, seed=0, verbose=True)
-    assert "100%" in capsys.readouterr().err
+    sample(Autoregression(0.5), plan, Sampling(0, verbose=True))
+    assert f"Sampling: {10 * 8 // (ensemble_size or 8)}step" in capsys.readouterr().err
 
 
 def test_refusals():
@@ -167,6 +172,6 @@ def test_refusals():
     with pytest.raises(ValueError, match="n_walkers >= 20"):
         stock_plan(10, 8, None)
     with pytest.raises(ValueError, match="wrong distribution"):
-        sample(Normal(), Plan(16, 1, 1), seed=0, moves=[(emcee.moves.DESnookerMove(), 1.0)])
+        sample(Normal(), Plan(16, 1, 1), Sampling(0, moves=[(emcee.moves.DESnookerMove(), 1.0)]))
     with pytest.raises(TypeError, match="must be an emcee move"):
-        sample(Normal(), Plan(16, 1, 1), seed=0, moves="stretch")
+        sample(Normal(), Plan(16, 1, 1), Sampling(0, moves="stretch"))

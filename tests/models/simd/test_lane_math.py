@@ -28,3 +28,15 @@ def test_packing_keeps_every_draw_and_repeats_the_first():
     draws = np.arange(66.0).reshape(11, 2, 3)
     assert pack(draws).shape == (2, 2, 3, 8)
     assert_array_equal(unpack(pack(draws)), np.concatenate([draws, draws[:5]]))
+
+
+def test_nan_passes_through_and_the_ends_are_as_documented():
+    values = np.array([[np.nan, -1.0, -np.inf, np.inf, 0.0, 1.0, -np.nan, -1e4]])
+    out = lane_zeros(5, 1)
+    evaluate(values, values, out)
+    assert np.isnan(out[..., [0, 6]]).all()
+    logs, exps = out[0, 0], out[2, 0]
+    assert np.isnan(logs[[1, 2, 7]]).all()
+    assert logs[3] == exps[3] == np.inf
+    assert logs[4] < -700
+    assert np.all((exps[[2, 7]] >= 0) & (exps[[2, 7]] < 1e-100))

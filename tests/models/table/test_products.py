@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from pooled import correlated, hide_by_outcome, pooled_coverage
 
-from skbayes_latent.models.gaussian import one_gaussian
 from skbayes_latent.models.gaussian.batches import Batch
+from skbayes_latent.models.gaussian.pilot import run_pilot
 from skbayes_latent.models.table.products import Products, product_scores
 
 
@@ -14,8 +14,7 @@ def scores_of(n_rows, size, strength, seed):
     X = correlated(rng, n_rows, size)
     y = 0.3 * X.sum(axis=1) + strength * X[:, 1] * X[:, 4] + rng.normal(size=n_rows)
     rows = np.column_stack([hide_by_outcome(rng, X, y), y / y.std()])
-    batch = Batch(rows, np.zeros((n_rows, 0), dtype=np.intp))
-    return product_scores(batch, one_gaussian.settle([batch] * 12, rng))
+    return product_scores(run_pilot(Batch.of(rows), 12, rng))
 
 
 @pytest.mark.parametrize(("n_rows", "size"), [(400, 8), (6000, 30)])
@@ -35,33 +34,24 @@ def test_the_shear_is_the_linear_map_that_it_reports():
     rng = np.random.default_rng(0)
     products = Products(
         np.array([0, 1, 2, 3, 0, 1, 2, 3]),
-        np.array([[1, 0, 0, 0, 2, 2, 3, 1], [2, 3, 1, 2, 2, 3, 3, 1]]),
+        np.array([[1, 0, 0, 0, 2, 2, 3, 1], [2, 3, 1, 2, 2, 3, 3, 1]]).T,
     )
     groups = rng.normal(size=(3, 30, 4)) * [1, 3, 0.2, 1] + rng.normal(size=(3, 1, 4))
+    means, centred = groups.mean(axis=1), groups - groups.mean(axis=1, keepdims=True)
+    scatters = np.tile(centred.mT @ centred, (8, 1, 1, 1))
+    slopes = products.slopes(
+        scatters, np.full((8, 3), 30.0), np.tile(means, (8, 1, 1)), np.tile(np.eye(4), (8, 1, 1))
+    )
+    products.shear(slopes, scatters)
+    for walker, k in np.ndindex(8, 3):
+        assert set(np.flatnonzero(slopes[walker, k])) == set(products.pair[walker])
+        rows = centred[k].copy()
+        rows[:, products.response[walker]] -= rows @ slopes[walker, k]
+        np.testing.assert_allclose(scatters[walker, k], rows.T @ rows, atol=1e-9)
 
-    def in_lanes(values):
-        return np.repeat(np.array(values)[..., None], 8, axis=-1)
-
-    def moments_of(rows):
-        rows = np.insert(rows, 0, 1.0, axis=1)
-        return np.tril(rows.T @ rows)
-
-    moments = in_lanes([moments_of(rows) for rows in groups])
-    slopes = products.shear(moments, in_lanes(np.eye(4)))
-    assert np.all(slopes != 0)
-    means, precisions = np.empty((3, 4, 8)), np.empty((3, 4, 4, 8))
-    for k, walker in np.ndindex(3, 8):
-        rows = groups[k].copy()
-        rows[:, products.response[walker]] -= (
-            rows[:, products.pair[:, walker]] @ slopes[k, :, walker]
-        )
-        np.testing.assert_allclose(moments[k, ..., walker], moments_of(rows), atol=1e-9)
-        means[k, :, walker] = rows.mean(axis=0)
-        precisions[k, ..., walker] = np.linalg.inv(np.cov(rows.T))
-
-    products.unshear(slopes, means, precisions)
-    np.testing.assert_allclose(means, in_lanes(groups.mean(axis=1)))
-    np.testing.assert_allclose(precisions, in_lanes([np.linalg.inv(np.cov(g.T)) for g in groups]))
+    precisions = np.linalg.inv(scatters)
+    products.unshear(slopes, precisions)
+    np.testing.assert_allclose(precisions, [np.linalg.inv(centred.mT @ centred)] * 8)
 
 
 def test_interactions_among_many_predictors_are_covered_and_one_gaussian_misses_them():

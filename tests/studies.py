@@ -1,0 +1,19 @@
+"""Judge a few replicates of a simulated study."""
+
+import numpy as np
+from pooled import covers, replicate
+from scipy import stats
+
+
+def assert_sound(study, n_replicates, seed=1, allowance=0.05, widest=1.8):
+    """The pooled estimates follow the full data's, and intervals cover without being wide.
+
+    Shrinkage may move an estimate by the share `allowance`, beyond Monte Carlo error. Intervals may
+    be `widest` times the full data's; losing half of the information makes them 1.4 times.
+    """
+    results = replicate(study, n_replicates, seed)
+    shifts = results["estimate"] - results["full"]
+    assert abs(shifts.mean()) < allowance * abs(study.truth) + 3 * shifts.sem()
+    n_covered = covers(results["lower"], results["upper"], study.truth).sum()
+    assert n_covered >= stats.binom.ppf(0.002, n_replicates, 0.95)
+    assert 1 < np.median((results["upper"] - results["lower"]) / results["full width"]) < widest
