@@ -13,6 +13,7 @@ from skbayes_latent.models.gaussian.factors import Factors, Scores, condition_sc
 from skbayes_latent.models.predictive.conditioning import Terms
 from skbayes_latent.models.predictive.gaps import Gaps, LevelShares, stratified_scores
 from skbayes_latent.models.simd.lanes import WIDTH, lane_empty
+from skbayes_latent.models.table.links import follow_links
 
 LEAST_SHARE = 0.01
 """Of its frequency, the linear probability that a level keeps."""
@@ -58,6 +59,14 @@ class FactorGaps(Gaps[Lineup]):
         batch = self.batch
         return list(map(slice, batch.slots.tolist(), (batch.slots + batch.gap_counts).tolist()))
 
+    @cached_property
+    def _linked(self) -> tuple[Floats, Floats]:
+        """The offset and the slope by which each gap follows its partners: see `links`."""
+        batch, links, centre = self.batch, self.model.links, self.model.centre.at(0)
+        if links is None or not isinstance(centre, Factors):
+            return np.zeros(batch.n_gaps), np.ones(batch.n_gaps)
+        return follow_links(links, centre, batch.rows, batch.gap_cells)
+
     def _terms(self, packs: Lineup, turn: int | None) -> tuple[Terms, Floats]:
         n_rows, n_packs, dimensions = len(self.batch), len(packs.chosen), self.batch.gap_cells[1]
         terms = Terms(
@@ -68,6 +77,7 @@ class FactorGaps(Gaps[Lineup]):
             lane_empty(len(dimensions), n_packs),
         )
         terms.weights[:], densities = 1.0, lane_empty(n_rows, n_packs)
+        offsets, slopes = self._linked
         for (pack, lane), factors, scores in self._conditioned(packs):
             centres, variances = factors.mean[dimensions], factors.noise[dimensions]
             for gaps, centre, root in zip(
@@ -77,8 +87,8 @@ class FactorGaps(Gaps[Lineup]):
                 spreads = loadings @ root.T
                 centres[gaps] += loadings @ centre
                 variances[gaps] += np.vecdot(spreads, spreads)
-            terms.centres[:, pack, lane] = centres[:, None]
-            terms.deviations[:, pack, lane] = np.sqrt(variances)[:, None]
+            terms.centres[:, pack, lane] = (offsets + slopes * centres)[:, None]
+            terms.deviations[:, pack, lane] = (slopes * np.sqrt(variances))[:, None]
             densities[:, pack, lane] = scores.log_densities[:, None]
         return terms, densities
 
@@ -142,13 +152,14 @@ class FactorGaps(Gaps[Lineup]):
         score_noise, gap_noise, level_noise = self._noise(lead, packs, rng, common)
         centres, deviations = np.empty((2, *lead, len(rows)))
         places = rows * self.batch.rows.shape[1] + dimensions
+        offsets, slopes = self._linked
         for (pack, lane), factors, scores in self._conditioned(packs):
             loadings, means = factors.loadings.T.astype(float), factors.mean[dimensions]
-            deviations[:, pack, lane] = np.sqrt(factors.noise)[dimensions]
+            deviations[:, pack, lane] = slopes * np.sqrt(factors.noise)[dimensions]
             for repeat, i in np.ndindex(n_repeats, len(pack)):
                 draw = (repeat, pack[i], lane[i])
                 drawn = scores.centres + (score_noise[draw][:, None] @ scores.roots)[:, 0]
-                centres[draw] = (drawn @ loadings).take(places) + means
+                centres[draw] = offsets + slopes * ((drawn @ loadings).take(places) + means)
 
         n_draws = int(np.prod(lead))
         centres, deviations = (each.reshape(n_draws, -1) for each in (centres, deviations))
@@ -160,6 +171,8 @@ class FactorGaps(Gaps[Lineup]):
         centres, deviations = (
             each.take(self.cells.slots, axis=1) for each in (centres, deviations)
         )
+        if self.model.nudges is not None:
+            centres += self.model.nudges[self.cells.columns]
         if len(own := np.flatnonzero(np.isfinite(self.cells.bounds).any(axis=1))):
             ends = (self.cells.bounds[own].T[:, None] - centres[:, own]) / deviations[:, own]
             gap_noise[:, own] = stats.truncnorm.ppf(ndtr(gap_noise[:, own]), *ends)

@@ -20,9 +20,11 @@ from skbayes_latent.models.table.clusters import fit_clusters, share_traits
 from skbayes_latent.models.table.factor_move import FactorMove
 from skbayes_latent.models.table.factor_start import start_factors
 from skbayes_latent.models.table.gaussian_move import GaussianMove, centre_of
+from skbayes_latent.models.table.links import find_links
 from skbayes_latent.models.table.mixture import Mixture, as_mixture
 from skbayes_latent.models.table.mixture_move import MixtureMove, Setting
 from skbayes_latent.models.table.model import TableModel
+from skbayes_latent.models.table.nudges import find_nudges
 
 N_PILOT_SWEEPS = 10
 MOST_TRACED = 100
@@ -140,10 +142,16 @@ def _fit_wide(
     flat = {name: each.reshape(-1, *each.shape[2:]) for name, each in result.draws.items()}
     draws = Factors(flat["mean"], flat["loadings"], flat["noise"])
     centre = wide.factor_centre(draws, flat["expected"])
+    owners = np.r_[
+        encoding.discrete.repeat(np.diff(encoding.levels.dimension_starts)), encoding.numeric
+    ]
+    outcomes = np.flatnonzero(owners >= len(columns.shapes) - data.n_outcomes)
+    links = find_links(batch.rows, centre.at(0), outcomes)
+    nudges = find_nudges(encoding, columns.shapes, batch, draws.at(0), rng)
     if data.bounds is not None:
         encoding = _bounded(encoding, data.bounds)
     return TableFit(
-        TableModel(encoding, draws, centre),
+        TableModel(encoding, draws, centre, links=links, nudges=nudges),
         1,
         (steps.n_walkers, steps.n_draws),
         all(each.settled for each in result.models),

@@ -9,6 +9,7 @@ from skbayes_latent._typing import Floats
 from skbayes_latent.models.columns.encoding import Encoding
 from skbayes_latent.models.gaussian.factors import Factors
 from skbayes_latent.models.table.clusters import Clusters
+from skbayes_latent.models.table.links import Links
 from skbayes_latent.models.table.mixture import Mixture
 
 _STRATA = np.arange(64).reshape(8, 8).T[[3, 6, 1, 4, 7, 0, 5, 2]]
@@ -27,3 +28,6 @@ class TableModel(NamedTuple):
     """The draws that point fills use; none if they use `draws`."""
     radii: Floats = RADII
     clusters: Clusters | None = None
+    links: Links | None = None
+    nudges: Floats | None = None
+    """(numeric column): added to its draws. Only a wide table has these, or `links`."""

@@ -14,6 +14,9 @@ from skbayes_latent.models.columns.encoding import describe_columns, indicator_e
 from skbayes_latent.models.gaussian.factors import Factors
 from skbayes_latent.models.predictive.blocks import Query
 from skbayes_latent.models.predictive.predictive import Predictive, Proposer
+from skbayes_latent.models.sampling.driver import Sampling
+from skbayes_latent.models.table.fitting import Data, fit_table
+from skbayes_latent.models.table.links import WINDOW
 from skbayes_latent.models.table.model import TableModel
 from tests.support import conditional, hide, nrmse
 
@@ -193,3 +196,37 @@ def test_what_needs_a_full_covariance_is_refused(arguments):
     X[:, 0] = np.arange(12) // 3
     with pytest.raises(ValueError, match="cannot take groups"):
         BayesianImputer(**arguments).fit(X)
+
+
+def test_a_relation_that_the_factors_miss_is_kept():
+    truth, rng = factor_table(200, 450), np.random.default_rng(2)
+    truth[:, :10] = rng.normal(size=(200, 10))
+    truth[:, -10:] = truth[:, :10] + 0.3 * rng.normal(size=(200, 10))
+    X = hide(truth)
+    imputer, has_partner = fitted(X), np.isnan(X[:, -10:]) & ~np.isnan(X[:, :10])
+    errors = (imputer.transform(X) - truth)[:, -10:][has_partner]
+    assert errors.std() < 0.45  # The best is 0.3, and factors alone leave 1.
+    lower, upper = imputer.imputation_interval(X, level=0.8)
+    covered = ((lower <= truth) & (truth <= upper))[:, -10:][has_partner]
+    assert covered.mean() > 0.8 - 4 * np.sqrt(0.8 * 0.2 / len(covered))
+    drawn = imputer.sample_imputations(X, 1)[0]
+    assert np.corrcoef(drawn[:, -10:][has_partner], truth[:, :10][has_partner])[0, 1] > 0.85
+
+
+def test_an_outcome_finds_its_partner_in_a_distant_window():
+    truth = factor_table(80, WINDOW + 100)
+    truth[:, 0] = np.random.default_rng(2).normal(size=80)
+    truth[:, -1] = truth[:, 0] + 0.2 * np.random.default_rng(3).normal(size=80)
+    flags = np.zeros(truth.shape[1], dtype=bool)
+    links = fit_table(Data(hide(truth), flags, flags, n_outcomes=1), None, Sampling(0)).model.links
+    assert links.partners[links.places[0], 0] == truth.shape[1] - 1
+
+
+@pytest.mark.parametrize("kind", ["flags", "counts"])
+def test_draws_keep_the_mean_of_piled_columns(kind):
+    rng, numbers = np.random.default_rng(0), factor_table(100, 450)
+    X = hide(1.0 * (numbers > 4 if kind == "flags" else rng.poisson(np.exp(0.3 * numbers - 1))))
+    gaps, imputer = np.isnan(X), fitted(X)
+    truth = 1.0 * (numbers > 4) if kind == "flags" else np.exp(0.3 * numbers - 1)
+    errors = (imputer.sample_imputations(X, 1)[0] - truth)[gaps]
+    assert abs(errors.mean()) < 4 * errors.std() / np.sqrt(len(errors))
