@@ -86,3 +86,30 @@ def test_a_series_of_bounds_is_matched_by_name():
         np.abs(fit_imputer(gappy, max_value=bounds, min_value=-bounds).transform(gappy)[:, 0]).max()
         < 0.1
     )
+
+
+def test_a_column_that_is_mostly_censored():
+    full = assay(1500, seed=6)[0].eval("score = score - 200")
+    hidden = full["score"] < -170
+    gappy = full.assign(score=full["score"].mask(hidden))
+    drawn = fit_imputer(gappy, max_value={"score": -170}).sample_imputations(gappy, 16)
+    assert_spread_as(np.array([each["score"][hidden] for each in drawn]), full["score"][hidden])
+
+
+def test_rows_in_which_every_cell_is_censored_count():
+    full = assay(1000, seed=7)[0]
+    hidden = full < [-0.003, -15]
+    model = fit_imputer(full.mask(hidden), max_value=[-0.003, -15])
+    drawn = np.array([each["score"] for each in model.sample_imputations(full.mask(hidden), 16)])
+    assert_spread_as(drawn[:, hidden["score"]], full["score"][hidden["score"]])
+
+
+def test_counts_too_small_to_report():
+    rng = np.random.default_rng(8)
+    size = rng.normal(size=2000)
+    cases = rng.poisson(np.exp(2 + 0.4 * size))
+    gappy = np.c_[size, np.where(cases < 5, np.nan, cases)]
+    model = fit_imputer(gappy, min_value=[-np.inf, 0], max_value=[np.inf, 4])
+    drawn = np.array(model.sample_imputations(gappy, 16))[:, cases < 5, 1]
+    assert set(drawn.ravel()) <= set(range(5))
+    assert_spread_as(drawn, cases[cases < 5])

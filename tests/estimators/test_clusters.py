@@ -89,3 +89,27 @@ def test_clusters_that_mean_nothing_cost_nothing():
         for options in ({"groups": "patient"}, {"passthrough": ["patient"]})
     ]
     assert errors[0] < 1.02 * errors[1]
+
+
+@pytest.mark.parametrize("n_shown", [0, 2])
+def test_large_clusters_that_hardly_show_a_column_get_their_own_level(n_shown):
+    full, rng = visits(60, 80, seed=6), np.random.default_rng(6)
+    full["age"] = rng.normal(50, 10, 60)[full["patient"]]
+    full["change"] += 6 * (full["age"] - 50)
+    hidden = (full["patient"] < 20) & (np.arange(len(full)) % 80 >= n_shown)
+    gappy = full.assign(change=full["change"].mask(hidden))
+    drawn = fit_imputer(gappy, groups="patient").sample_imputations(gappy, 24)
+    errors = np.array([(t - full)["change"][hidden].groupby(full["patient"]).mean() for t in drawn])
+    deviation = (1 / BETWEEN**2 + n_shown / WITHIN**2) ** -0.5
+    # Four standard errors of a deviation among 20 clusters, and among the 40 that are seen.
+    assert np.sqrt(np.mean(errors.mean(axis=0) ** 2)) < deviation * (1 + 4 / np.sqrt(40))
+    assert errors.std(axis=0).mean() == pytest.approx(deviation, rel=4 / np.sqrt(80))
+
+
+def test_a_drawn_trait_keeps_its_exact_relations_in_every_row():
+    full = visits(80, 4, seed=7).assign(year=2010.0 + np.arange(320) % 4)
+    full["born"] = np.random.default_rng(7).integers(1940, 1990, 80)[full["patient"]]
+    full["age"] = full["year"] - full["born"]
+    gappy = full.assign(**full[["born", "age"]].mask(full["patient"] < 15))
+    for table in fit_imputer(gappy, groups="patient").sample_imputations(gappy, 40):
+        assert_array_equal(table["age"], table["year"] - table["born"])

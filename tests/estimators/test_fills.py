@@ -166,3 +166,22 @@ def test_sample_posterior_is_fresh_at_each_call_and_repeats_with_its_seed():
         runs.append([model.transform(row)[0, 2] for _ in range(30)])
     assert len(set(runs[0])) == 30
     assert runs[0] == runs[1]
+
+
+def test_a_mostly_zero_part_of_a_total_keeps_its_zeros():
+    rng = np.random.default_rng(14)
+    parts = (rng.random((1500, 3)) < 0.3) * rng.gamma(2, 50, (1500, 3))
+    gappy, hidden = np.c_[parts, parts.sum(axis=1)], rng.random(1500) < 0.3
+    gappy[hidden, 2:] = np.nan
+    zeros = np.mean(np.array(completions(gappy))[:, hidden, 2] < 1e-6)
+    assert abs(zeros - 0.7) < 4 * np.sqrt(0.7 * 0.3 / hidden.sum())
+
+
+def test_an_ordered_category_that_a_number_determines_is_still_one_of_its_levels():
+    codes = np.random.default_rng(15).integers(4, size=200)
+    degree = pd.Categorical.from_codes(codes, ["none", "school", "college", "doctor"], ordered=True)
+    full = pd.DataFrame({"degree": degree, "years": 8.0 + 4 * codes})
+    new = full[:3].assign(years=[0.0, 15, 40]).mask(np.tile([True, False], (3, 1)))
+    model = fit_imputer(hide(full))
+    for table in (model.transform(new), *model.sample_imputations(new, 2)):
+        assert list(table["degree"]) == ["none", "college", "doctor"]

@@ -15,7 +15,7 @@ from scipy import sparse
 from skbayes_latent._typing import Floats, Integers
 from skbayes_latent.models.columns.encoding import Encoding
 from skbayes_latent.models.gaussian import one_gaussian
-from skbayes_latent.models.gaussian.batches import Batch
+from skbayes_latent.models.gaussian.batches import Batch, summer
 from skbayes_latent.models.gaussian.pilot import effort
 from skbayes_latent.models.simd.lanes import WIDTH, lane_zeros
 
@@ -26,6 +26,8 @@ FEWEST_PAIRS = 10
 """A trait must agree in this many pairs of rows that share a cluster."""
 MOST_LEVELS = 24
 """The dimensions that get a level: those with most of their variance between clusters."""
+SELDOM_SHARE = 0.3
+"""A cluster that shows a dimension in at most this share of its rows needs `_SeldomShown`."""
 
 
 class Traits(NamedTuple):
@@ -51,7 +53,7 @@ def cluster_values(cells: Floats, groups: Integers, n_groups: int) -> Floats:
 
 
 def share_traits(table: Floats, groups: Integers, n_columns: int) -> tuple[Floats, Traits]:
-    """Find the traits among the first `n_columns`, and give each row those that another row of its cluster shows."""
+    """Find the traits among the first `n_columns`, and share them within each cluster."""
     values, seen = cluster_values(table, groups, groups.max() + 1), ~np.isnan(table)
     agrees = ((table == values[groups]) | ~seen).all(axis=0)
     n_pairs = seen.sum(axis=0) - (~np.isnan(values)).sum(axis=0)
@@ -116,9 +118,7 @@ def _sample_levels(
     observed_sums = members @ np.nan_to_num(rows.rows)
     gap_rows, gap_dimensions = rows.gap_cells
     places = groups[gap_rows] * size + gap_dimensions
-    gap_sums = sparse.csc_array(
-        (np.ones(rows.n_gaps), places, np.arange(rows.n_gaps + 1)), (n_groups * size, rows.n_gaps)
-    )
+    gap_sums = summer(places, n_groups * size)
     cluster = np.tile(np.c_[np.nan_to_num(trait_values), observed_sums], (WIDTH, 1, 1))
     cluster[..., n_traits:] /= members @ ~np.isnan(rows.rows) + 1
     levels = cluster[..., n_traits:]
@@ -127,7 +127,7 @@ def _sample_levels(
     for gaussian in (within, between):
         gaussian.excess[:] = gaussian.scale[:] = 1.0
         gaussian.precision[:] = 2 * np.eye(len(gaussian.mean))[..., None]
-    entries, kept = lane_zeros(rows.n_gaps), []
+    entries, kept, seldom = lane_zeros(rows.n_gaps), [], _SeldomShown(rows, groups, members)
     n_warmup = round(N_WARMUP * effort(rows))
     for step in range(n_warmup + THIN * n_packs):
         means = np.ascontiguousarray(np.moveaxis(levels, 0, -1))
@@ -145,9 +145,52 @@ def _sample_levels(
         one_gaussian.update_gaussian(
             between, np.ascontiguousarray((terms.mT @ terms).T), limit, rng
         )
+        seldom.shift_levels(cluster, entries, within, between, rng)
         if step >= n_warmup and (step - n_warmup) % THIN == THIN - 1:
             kept.append(levels.copy())
     return np.concatenate(kept)
+
+
+class _SeldomShown:
+    """The dimensions that a cluster seldom or never shows.
+
+    There the level and the drawn gaps hold each other in place, the more so the larger the cluster.
+    So the level is drawn once more with the gaps' residuals fixed, which leaves only the observed
+    cells to hold it. The gaps must then be drawn again.
+    """
+
+    def __init__(self, rows: Batch, groups: Integers, members: sparse.csr_array) -> None:
+        seen = ~np.isnan(rows.rows)
+        self.counts = members @ seen
+        self.is_seldom = self.counts <= SELDOM_SHARE * members.sum(axis=1)[:, None]
+        shown = seen & self.is_seldom[groups]
+        is_needed = shown.any(axis=1)
+        self.batch, self.groups = rows.take(np.flatnonzero(is_needed)), groups[is_needed]
+        self.shown, self.slots = shown[is_needed], np.flatnonzero(is_needed[rows.gap_cells[0]])
+
+    def shift_levels(
+        self,
+        cluster: Floats,
+        entries: Floats,
+        within: one_gaussian.Gaussian,
+        between: one_gaussian.Gaussian,
+        rng: np.random.Generator,
+    ) -> None:
+        n_traits = cluster.shape[2] - self.counts.shape[1]
+        precision, prior, mean = within.precision.T, between.precision.T, between.mean.T[:, None]
+        residuals = np.array([self.batch.completed(each) for each in entries[self.slots].T])
+        residuals -= cluster[:, self.groups, n_traits:]
+        for dimension in np.flatnonzero(self.is_seldom.any(axis=0)):
+            own, shown = np.flatnonzero(self.is_seldom[:, dimension]), self.shown[:, dimension]
+            place, owners = n_traits + dimension, np.searchsorted(own, self.groups[shown])
+            pulls = np.vecdot(residuals[:, shown], precision[:, None, dimension])
+            linear = (summer(owners, len(own)) @ pulls.T).T
+            linear -= np.vecdot(cluster[:, own] - mean, prior[:, None, place])
+            weight = self.counts[own, dimension] * precision[:, dimension, dimension, None]
+            weight += prior[:, place, place, None]
+            shifts = (linear + np.sqrt(weight) * rng.standard_normal(weight.shape)) / weight
+            cluster[:, own, place] += shifts
+            residuals[:, shown, dimension] -= shifts[:, owners]
 
 
 def _draw_levels(
