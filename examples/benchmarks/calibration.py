@@ -21,12 +21,12 @@ from pooled import (
 )
 from scipy import stats
 from scipy.special import expit
+from skbayes_latent.models.regression.outcome import Options
+from skbayes_latent.models.regression.regression import RegressionSweep
 from threadpoolctl import threadpool_limits
 
 from skbayes_latent import BayesianMissingRegressor
 from skbayes_latent.models.gaussian.batches import Batch
-from skbayes_latent.models.regression.outcome import Options
-from skbayes_latent.models.regression.regression import RegressionSweep
 from skbayes_latent.models.sampling.driver import Plan, sample
 
 COEF, INTERCEPT = np.array([1.0, -0.05, 20.0, 0.0]), 3.0

@@ -78,8 +78,14 @@ def _encoding_from_format_1(old: State) -> State:
             "back": {"starts": starts, "inputs": back, "outputs": there},
             "sharpness": np.ones(size),
             "ranges": unbounded,
+            "atoms": np.full((size, 5), np.nan),
         },
-        "wild": {"tame": old["tame"], "caps": caps, "mean": np.zeros(size), "loadings": np.zeros((size, 0))},
+        "wild": {
+            "tame": old["tame"],
+            "caps": caps,
+            "mean": np.zeros(size),
+            "loadings": np.zeros((size, 0)),
+        },
         "relations": {"slopes": np.zeros((0, size)), "offsets": np.zeros(0)},
     }
 

@@ -41,7 +41,9 @@ def forest(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def coefficients(model: Any, *, level: float = 0.95, exponentiate: bool = False, ax: Axes | None = None) -> Axes:
+def coefficients(
+    model: Any, *, level: float = 0.95, exponentiate: bool = False, ax: Axes | None = None
+) -> Axes:
     """Plot each coefficient's posterior mean and central interval.
 
     Parameters

@@ -6,7 +6,7 @@ import numpy as np
 
 from skbayes_latent._typing import Booleans, Floats, Integers
 from skbayes_latent.models.columns.curves import STRAIGHT, Curves
-from skbayes_latent.models.columns.shapes import FEW_VALUES, Shape
+from skbayes_latent.models.columns.shapes import FEW_VALUES, MOST_ATOMS, Shape
 
 FARTHEST = 1e100
 """Standardised values are cut here, so that their squares stay finite."""
@@ -34,6 +34,8 @@ class Scales(NamedTuple):
     """(column, 2): a value and the step between values, or a step of zero"""
     supports: Floats
     """(column, FEW_VALUES): see `Shape.support`"""
+    atoms: Floats
+    """(column, MOST_ATOMS + 2): see `Shape.atoms`; padded with NaN"""
 
     @classmethod
     def straight(cls, shapes: list[Shape], censored: Booleans) -> "Scales":
@@ -44,6 +46,10 @@ class Scales(NamedTuple):
         lattices = np.reshape([(shape.distinct[0], shape.step) for shape in shapes], (size, 2))
         supports = np.reshape([shape.support for shape in shapes], (size, FEW_VALUES))
         supports[censored] = np.nan
+        atoms = np.full((size, MOST_ATOMS + 2), np.nan)
+        for own, shape in zip(atoms, shapes, strict=True):
+            if not shape.is_rating:
+                own[: len(shape.atoms)] = shape.atoms
         bounds = np.tile([-np.inf, np.inf], (size, 1))
         scales = cls(
             origins,
@@ -56,6 +62,7 @@ class Scales(NamedTuple):
             bounds,
             lattices,
             supports,
+            atoms,
         )
         return scales._replace(limits=scales._snapped(np.reshape(limits, (size, 2)), scales.every))
 
@@ -102,6 +109,14 @@ class Scales(NamedTuple):
         if interval:
             steps += 0.499 * _INWARD[:, None] * (steps[1] - steps[0] > 3)
         values[:, own] = np.clip(anchors + step * np.round(steps), *limits[own].T)
+        # The way back reaches a much-repeated value only up to rounding.
+        is_whole = (self.lattices[:, 1] > 0) & (self.lattices[:, 1] % 1 == 0)
+        own = np.flatnonzero((~np.isnan(self.atoms[:, 0]) & ~is_whole)[columns])
+        for atoms in self.atoms[columns[own]].T[
+            : np.count_nonzero(~np.isnan(self.atoms).all(axis=0))
+        ]:
+            is_atom = np.abs(values[:, own] - atoms) < 1e-9 * self.units[columns[own]]
+            values[:, own] = np.where(is_atom, atoms, values[:, own])
         for column in np.flatnonzero(has_support):
             support, cells = self.supports[column], columns == column
             nearest = np.searchsorted((support[1:] + support[:-1]) / 2, values[:, cells])

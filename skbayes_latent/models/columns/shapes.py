@@ -18,6 +18,8 @@ REPEATS = 3
 """How often a value must be seen, or a rating's values on average, to count as repeated."""
 PILE_SHARE = 0.02
 """A minimum or maximum that holds this share of a column is a pile, which no fill passes."""
+ATOM_SHARE, MOST_ATOMS = 0.03, 3
+"""Beside its piles, a column's commonest values of at least this share have a chance of their own."""
 TOWARDS_ZERO = 0.1
 """A positive column's fills stop at this share of its least value, and so keep a logarithm."""
 WILD_RANGES = 5
@@ -90,6 +92,18 @@ class Shape:
         if is_whole or not self.is_rating or n_distinct > FEW_VALUES:
             return np.full(FEW_VALUES, math.nan)
         return np.pad(self.distinct, (0, FEW_VALUES - n_distinct), mode="edge")
+
+    @cached_property
+    def atoms(self) -> Floats:
+        """The values that draws take exactly, about as often as the column does."""
+        if self.is_rating and len(self.distinct) <= FEW_VALUES:
+            return self.distinct
+        is_atom = self.counts >= max(2 * REPEATS, ATOM_SHARE * self.n_values)
+        if is_atom.any():
+            is_atom &= self.counts >= REPEATS * np.median(self.counts)
+            is_atom[np.argsort(self.counts)[:-MOST_ATOMS]] = False
+        is_atom[[0, -1]] |= self.piles
+        return self.distinct[is_atom]
 
     def limits(self, *, censored: bool) -> Floats:
         """Return what no fill may pass. A censored column's gaps lie beyond its piles."""

@@ -121,7 +121,7 @@ def condition(
             slot += len(gaps)
 
 
-@helper
+@inner
 def blend_levels(levels: Levels, column: int, centre: LaneArray, shares: LaneArray) -> None:
     """Turn a column's log `shares` by Bayes' rule into its probabilities: see `calibration`.
 

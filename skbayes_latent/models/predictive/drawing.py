@@ -10,7 +10,7 @@ from skbayes_latent.models.gaussian.batches import Rows
 from skbayes_latent.models.gaussian.rows import choose, new_pattern, read_pattern, substitute
 from skbayes_latent.models.predictive.conditioning import blend_levels, view_pack, weigh_row
 from skbayes_latent.models.predictive.marginals import truncated_normal
-from skbayes_latent.models.simd.compiler import helper, inner, kernel
+from skbayes_latent.models.simd.compiler import inner, kernel
 from skbayes_latent.models.simd.lane_math import log, normal_curve
 from skbayes_latent.models.simd.lanes import (
     WIDTH,
@@ -27,7 +27,7 @@ from skbayes_latent.models.table.mixture import Mixture, Work, new_work
 
 
 class Noise(NamedTuple):
-    """Standard normal scores. A row takes one a gap, one for its component and one a category."""
+    """Standard normal scores. A row takes one for its component, and one a gap of the table."""
 
     scores: Floats
     """(pack, repeat, score, lane)"""
@@ -52,7 +52,6 @@ class _Chosen(NamedTuple):
     mean: LaneArray
     factor: LaneArray
     shift: LaneArray
-    corrections: LaneArray
 
 
 @inner
@@ -69,29 +68,33 @@ def _select(label: Lanes, gaps: Integers, mixture: Mixture, work: Work, own: _Ch
             own.shift[i] = where(chosen, work.shifts[k, i], own.shift[i])
             for j in range(i + 1):
                 own.factor[i, j] = where(chosen, work.factors[k, i, j], own.factor[i, j])
-        for c in range(len(own.corrections)):
-            own.corrections[c] = where(chosen, mixture.corrections[k, c], own.corrections[c])
 
 
-@helper
+@inner
+def _select_corrections(label: Lanes, corrections: LaneArray, start: int, own: LaneArray) -> None:
+    for index in range(WIDTH):
+        k = np.intp(lane(label, index))
+        for c in range(len(own)):
+            own[c] = where(label == k, corrections[k, start + c], own[c])
+
+
+@inner
 def _draw_level(
     levels: Levels, column: int, top: int, own: _Chosen, chance: Lanes, room: LaneArray
 ) -> Lanes:
     """Draw a level, whose embedding is the gaps `top`, `top - 1`, ..., given the later gaps.
 
-    Condition the earlier gaps on it.
+    Condition the earlier gaps on it. `room` comes with the levels' corrections.
     """
     start, stop = levels.level_starts[column], levels.level_starts[column + 1]
     width = levels.dimension_starts[column + 1] - levels.dimension_starts[column]
     mean, factor, shift, embeddings = own.mean, own.factor, own.shift, levels.embeddings
-    centre, shares = room[:width], room[width:]
+    centre, shares = room[2 * (stop - start) :][:width], room
     for i in range(width):
         entry = shift[top - i]
         for j in range(i):
             entry -= factor[top - j, top - i] * (centre[j] - mean[top - j])
         centre[i] = mean[top - i] + entry * factor[top - i, top - i]
-    for c in range(start, stop):
-        shares[c - start] = own.corrections[c]
     for i in range(width):  # Entry `top - i` of L' (x - centre) is standard normal.
         diagonal = 1 / factor[top - i, top - i]
         for c in range(start, stop):
@@ -157,7 +160,7 @@ def draw_cells(
     drawn_levels, log_masses = view(drawn.levels), view(drawn.log_masses)
     (n_packs, n_components, size), most = view(packs.means).shape, rows.most_gaps
     work, n_levels = new_work(n_components, size, most), len(levels.values)
-    own = _Chosen(zeros((size,)), zeros((most, most)), zeros((size,)), zeros((n_levels,)))
+    own = _Chosen(zeros((size,)), zeros((most, most)), zeros((size,)))
     room = zeros((size + 2 * n_levels,))
     for pack in range(n_packs):
         mixture, side = view_pack(packs, pack), view(sides)[pack]
@@ -170,15 +173,17 @@ def draw_cells(
                 luck = scores[pack, repeat, noise.starts[n] :]
                 label = choose(work.weights, normal_curve(luck[0])[0])
                 _select(label, gaps, mixture, work, own)
-                top = len(gaps) - 1
+                top, luck = len(gaps) - 1, luck[1:]
                 for column in range(len(codes)):
                     if codes[column] < 0:
-                        chance = normal_curve(luck[1 + column])[0]
+                        chance, luck = normal_curve(luck[0])[0], luck[1:]
+                        start, stop = levels.level_starts[column], levels.level_starts[column + 1]
+                        _select_corrections(label, mixture.corrections, start, room[: stop - start])
                         level = _draw_level(levels, column, top, own, chance, room)
                         drawn_levels[pack, repeat, n, column] = level
                         top -= levels.dimension_starts[column + 1] - levels.dimension_starts[column]
                 log_masses[pack, repeat, n] = _draw_numbers(
-                    gaps[: top + 1], own, sharpness, bounds[slot:], luck[1 + len(codes) :],
+                    gaps[: top + 1], own, sharpness, bounds[slot:], luck,
                     values[pack, repeat, slot:],
                 )  # fmt: skip
             slot += len(gaps)

@@ -89,11 +89,13 @@ class MixtureGaps(Gaps[Mixture]):
     def _noise(
         self, lead: tuple[int, int], rng: np.random.Generator, common: bool
     ) -> drawing.Noise:
-        batch, n_extra = self.batch, 1 + self.batch.codes.shape[1]
+        batch, missing = self.batch, self.batch.codes < 0
+        n_saved = missing @ (np.diff(self.encoding.levels.dimension_starts) - 1)
+        counts = 1 + batch.gap_counts - n_saved  # A level takes one, however wide its embedding.
         if not common:
-            scores = lane_empty(*lead, batch.n_gaps + n_extra * len(batch))
+            scores = lane_empty(*lead, counts.sum())
             rng.standard_normal(out=scores)
-            return drawing.Noise(scores, batch.slots + n_extra * np.arange(len(batch)))
-        scores = stratified_scores(n_extra + batch.bundle.most_gaps, math.prod(lead) * WIDTH, rng)
+            return drawing.Noise(scores, np.cumsum(counts) - counts)
+        scores = stratified_scores(counts.max(), math.prod(lead) * WIDTH, rng)
         scores = scores.reshape(-1, *lead, WIDTH).transpose(1, 2, 0, 3)
         return drawing.Noise(scores.copy(), np.zeros(len(batch), dtype=np.intp))

@@ -8,16 +8,14 @@ import numpy as np
 from skbayes_latent._typing import Floats
 from skbayes_latent.models.predictive.blocks import Query
 from skbayes_latent.models.regression.answers import Regression
-from skbayes_latent.models.regression.fitting import gap_step
-from skbayes_latent.models.regression.matrix import ModelMatrix
-from skbayes_latent.models.regression.move import row_likelihood
+from skbayes_latent.models.regression.gap_step import GapStep, Proposals
 from skbayes_latent.models.regression.predictors import Predictors
 from skbayes_latent.models.simd.lanes import WIDTH
 
-N_STEPS = 32
-"""Proposals between a chain's start, drawn from the table model given y, and its draw."""
-N_INTERVAL_DRAWS, INTERVAL_STEPS = 400, 4
-"""An interval's draws continue one set of chains, this many proposals apart."""
+N_TRIES, N_STEPS = 4, 10
+"""Proposals in a step, and the steps from a chain's start or its last draw to the next."""
+N_INTERVAL_DRAWS = 400
+"""An interval's draws are one step apart."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Completions:
     def intervals(
         self, query: Query, probabilities: tuple[float, float], n_jobs: int | None = None
     ) -> Floats:
-        draws = self._chains(query, N_INTERVAL_DRAWS, INTERVAL_STEPS, np.random.default_rng(0))
+        draws = self._chains(query, N_INTERVAL_DRAWS, 1, np.random.default_rng(0))
         ends = np.quantile(draws, probabilities, axis=0, method="inverted_cdf")
         encoding, columns = (
             self.predictors.table.model.encoding,
@@ -44,29 +42,23 @@ class Completions:
     def _chains(self, query: Query, n_draws: int, n_steps: int, rng: np.random.Generator) -> Floats:
         fit, y, missing = self.fit, query.values[:, -1], np.isnan(query.values[:, :-1])
         query = self.predictors.table.with_traits(query.with_values(query.values[:, :-1]))
-        left, matrix = np.isnan(query.values), ModelMatrix(fit.design, fit.standard, query.values)
+        left = np.isnan(query.values)
         draws = np.tile(query.values[missing], (-(-n_draws // WIDTH), WIDTH, 1))
         if not left.any():
             return np.concatenate(draws)[:n_draws]
-        step, rows = gap_step(self.predictors, matrix, query), np.nonzero(left)[0]
-        fills = self.predictors.given(query, y, WIDTH, rng)
-        waiting: list[tuple[Floats, Floats]] = []
-        entries = matrix.entries(fills)
+        step = GapStep(self.predictors, fit.design, fit.standard, query, y)
+        fills, rows = self.predictors.given(query, y, WIDTH, rng), np.nonzero(left)[0]
+        entries = step.matrix.entries(fills)
+        waiting: list[Proposals] = []
         for number, result in enumerate(draws):
             chosen = rng.integers(len(fit.coef), size=WIDTH)
             parts = SimpleNamespace(coef=fit.coef[chosen], noise=fit.noise[chosen])
             offsets = fit.offsets(query.groups, chosen)
-            log_likelihood = row_likelihood(fit.outcome, matrix, np.nan_to_num(y), parts, offsets)
-            current = np.nan_to_num(log_likelihood(entries), nan=-np.inf)
             for _ in range(n_steps if number else N_STEPS):
-                waiting = waiting or list(zip(*step.propose(rng), strict=True))
-                new_fills, new_entries = waiting.pop()
-                proposed = log_likelihood(new_entries)
-                # A row with no y only needs its terms to be defined.
-                gains = np.where(np.isnan(y), 0 * proposed, proposed - np.maximum(current, -1e300))
-                accepted = step.accepts(gains, rng)
-                fills = np.where(accepted[:, rows], new_fills, fills)
-                entries = np.where(accepted[:, matrix.cells.rows], new_entries, entries)
-                current = np.where(accepted, proposed, current)
+                waiting = waiting or step.propose(N_TRIES, rng)
+                new = waiting.pop()
+                decision = step.decide(fit.outcome, parts, offsets, entries, new.entries, rng)
+                fills = decision.applied(fills, new.fills, rows)
+                entries = decision.applied(entries, new.entries, step.matrix.cells.rows)
             result[:, left[missing]] = fills
         return np.concatenate(draws)[:n_draws]

@@ -13,8 +13,9 @@ from skbayes_latent.models.regression import density, priors
 from skbayes_latent.models.regression.answers import Regression, thinned
 from skbayes_latent.models.regression.designs import PlainDesign
 from skbayes_latent.models.regression.formulas import FormulaDesign
+from skbayes_latent.models.regression.gap_step import GapStep
 from skbayes_latent.models.regression.matrix import ModelMatrix, Standard
-from skbayes_latent.models.regression.move import GapStep, RegressionMove
+from skbayes_latent.models.regression.move import RegressionMove
 from skbayes_latent.models.regression.outcomes import Clustering, Outcome, Problem
 from skbayes_latent.models.regression.predictors import Predictors
 from skbayes_latent.models.sampling.driver import Result, Sampling, sample, stock_plan
@@ -22,6 +23,7 @@ from skbayes_latent.models.simd.lanes import WIDTH
 from skbayes_latent.models.table.fitting import Data, fit_table
 from skbayes_latent.models.table.mixture import as_mixture
 from skbayes_latent.models.table.model import TableModel
+from skbayes_latent.models.table.starts import BLOCK_SIZE
 
 N_ATTEMPTS = 30
 """At a first completion on which every term is defined."""
@@ -66,16 +68,7 @@ def fit_predictors(task: Task, sampling: Sampling) -> Predictive:
         n_outcomes=1,
     )
     defaults = Sampling(sampling.seed, n_jobs=sampling.n_jobs, verbose=sampling.verbose)
-    return Predictive(fit_table(joined, None, defaults).model)
-
-
-def gap_step(predictors: Predictors, matrix: ModelMatrix, query: Query) -> GapStep:
-    units, clusters = np.arange(len(query)), predictors.table.model.clusters
-    if clusters is not None and query.groups is not None:
-        shares = np.isnan(query.values[:, clusters.traits.columns]).any(axis=1)
-        units = np.unique(np.where(shares, -1 - query.groups, units), return_inverse=True)[1]
-        units = units if units.max() + 1 < len(units) else np.arange(len(query))
-    return GapStep(matrix, predictors.proposer(query), units)
+    return Predictive(fit_table(joined, None, defaults, most_components=BLOCK_SIZE).model)
 
 
 def fit_regression(
@@ -91,10 +84,10 @@ def fit_regression(
 
     known = np.flatnonzero(~np.isnan(task.y))
     query, y, terms = every.take(known), task.y[known], standard.apply(terms)
-    matrix = ModelMatrix(design, standard, query.values)
+    gaps = GapStep(predictors, design, standard, query, y)
+    matrix = gaps.matrix
     prior = _prior(task, terms, known, design.families, standard)
     problem = Problem(matrix, y, prior, _clustering(task.data.groups, known, terms))
-    gaps = gap_step(predictors, matrix, query)
     model: RegressionMove | density.IntegratedDensity
     if sampling.moves is None:
         entries = matrix.entries(predictors.given(query, y, WIDTH, rng))

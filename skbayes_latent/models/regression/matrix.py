@@ -79,10 +79,13 @@ class ModelMatrix:
         """Take `coef` shaped (walker, output, column) to (walker, output, row)."""
         return (coef.reshape(-1, coef.shape[2]) @ self.fixed.T).reshape(*coef.shape[:2], -1)
 
-    def times(self, entries: Floats, coef: Floats, fixed: Floats | None = None) -> Floats:
-        """Return the whole product. `fixed` saves `fixed_times`, and may hold offsets too."""
-        result = self.fixed_times(coef) if fixed is None else fixed.copy()
+    def add_varying(self, entries: Floats, coef: Floats, result: Floats) -> None:
+        """Add the rest of the product to `result`. `coef` repeats if `entries` are more."""
         _scatter(self.cells.columns, self.cells.rows, *_plain(entries, coef), result)
+
+    def times(self, entries: Floats, coef: Floats) -> Floats:
+        result = self.fixed_times(coef)
+        self.add_varying(entries, coef, result)
         return result
 
     def transposed(self, entries: Floats, weights: Floats) -> Floats:
@@ -114,7 +117,8 @@ def _scatter(
 ) -> None:
     for walker in range(len(result)):
         for output in range(result.shape[1]):
-            own, source, target = entries[walker], values[walker, output], result[walker, output]
+            own, target = entries[walker], result[walker, output]
+            source = values[walker % len(values), output]
             for cell in range(len(own)):
                 target[np.uintp(targets[cell])] += own[cell] * source[np.uintp(sources[cell])]
 

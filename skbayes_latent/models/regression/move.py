@@ -5,24 +5,23 @@ likelihood accepts them or not. Then the outcome moves its parameters, and the p
 """
 
 import copy
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import SimpleNamespace
 
 import numpy as np
 
 from skbayes_latent._typing import Draws, Floats, Integers
-from skbayes_latent.models.gaussian.batches import summer
-from skbayes_latent.models.regression.matrix import ModelMatrix
+from skbayes_latent.models.regression.gap_step import GapStep, Proposals
 from skbayes_latent.models.regression.outcomes import Outcome, Problem
 from skbayes_latent.models.sampling.driver import Plan, Sweep
 from skbayes_latent.models.sampling.layout import Layout
 from skbayes_latent.models.simd.lanes import WIDTH
 
-N_REPEATS, MOST_PROPOSED = 8, 2**22
-"""Proposals that share a draw of the table's parameters, as far as this many cells hold them."""
-MOST_TRIES = 4
-"""Proposals in a sweep. They grow until a row's gaps have moved about once."""
+TIERS = ((0.3, 4, 0.35), (0.03, 24, 0.06), (0.004, 160, 0.012))
+"""Rows whose y is far from what their other cells suggest seldom accept a proposal. So up to this
+share of the rows get this many more tries in a sweep, if their chance is below the last figure."""
+TIER_STEPS = (8, 20)
+"""The warm-up measures those chances between these steps."""
 N_WARMUP, N_DRAWS, MOST_DRAWS = 25, 110, 3000
 WORK = 2e9
 """A run goes on for about this many operations on one walker's numbers, unless it has converged."""
@@ -30,49 +29,16 @@ KEPT_DRAWS, KEPT_LEVELS = 128, 2_000_000
 """The draws that predictions use, and the most numbers that those of cluster levels may hold."""
 
 
-@dataclass(frozen=True)
-class GapStep:
-    """Independence Metropolis steps on the entries of a model matrix."""
+@dataclass
+class _Tier:
+    """Some rows' step, and the proposals that wait for it."""
 
-    matrix: ModelMatrix
-    draw_fills: Callable[[int, np.random.Generator], Floats]
-    """Returns so many draws of the table's gaps for each walker, shaped (repeat, walker, gap)."""
-    units: Integers
-    """(row): rows that share a gap, that of a cluster's trait, share a unit and a decision"""
-
-    def propose(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """Return fills, and the entries that they give. Both lead with (repeat, walker)."""
-        size = WIDTH * max(1, len(self.matrix.cells.rows))
-        fills = self.draw_fills(int(np.clip(MOST_PROPOSED // size, 1, N_REPEATS)), rng)
-        entries = self.matrix.entries(fills.reshape(-1, fills.shape[2]))
-        return fills, entries.reshape(len(fills), WIDTH, -1)
-
-    def accepts(self, gains: Floats, rng: np.random.Generator) -> np.ndarray:
-        """Decide each row from its gain in log likelihood. NaN, from an undefined term, loses."""
-        if self.units.max() + 1 < len(self.units):
-            gains = (summer(self.units, self.units.max() + 1) @ gains.T).T
-        return (-rng.standard_exponential(gains.shape) < gains)[:, self.units]
-
-
-def row_likelihood(
-    outcome: Outcome,
-    matrix: ModelMatrix,
-    y: Floats,
-    parts: SimpleNamespace,
-    offsets: Floats | float,
-) -> Callable[[Floats], Floats]:
-    """Return each row's log likelihood as a function of the entries."""
-    slopes = outcome.slopes(parts.coef)
-    fixed = matrix.fixed_times(slopes)
-    fixed[:, : outcome.n_outputs] += offsets
-
-    def log_likelihood(entries: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            linear = matrix.times(entries, slopes, fixed)
-            result = outcome.log_likelihood(y, linear, parts.noise)
-            return np.where(np.isfinite(linear).all(axis=1), result, np.nan)
-
-    return log_likelihood
+    step: GapStep
+    rows: Integers | slice
+    slots: Integers | slice
+    """Their places among the entries."""
+    n_tries: int
+    waiting: list[Proposals] = field(default_factory=list)
 
 
 class RegressionMove(Sweep):
@@ -92,8 +58,6 @@ class RegressionMove(Sweep):
         self.monitored = (
             ("coef",) + ("noise_std",) * outcome.has_noise + ("level_std",) * bool(n_groups)
         )
-        self.n_tries, self.acceptance = 1, 1.0
-        self.waiting: list[Floats] = []
 
     def plan(self, n_walkers: int | None, n_draws: int | None) -> Plan:
         (n_rows, size), n_entries = self.problem.matrix.fixed.shape, self.first_entries.shape[1]
@@ -114,7 +78,9 @@ class RegressionMove(Sweep):
         )
 
     def start(self, n_walkers: int, rng: np.random.Generator) -> Floats:
-        self.outcome, self.waiting = copy.copy(self.outcome), []
+        self.outcome = copy.copy(self.outcome)
+        self.tiers = [_Tier(self.gaps, slice(None), slice(None), 1)]
+        self.chances = self.summed_chances = np.zeros(len(self.problem.y))
         positions = self.layout.zeros(n_walkers)
         parts = self.layout.split(positions)
         parts.entries[:] = self.first_entries
@@ -130,25 +96,37 @@ class RegressionMove(Sweep):
             self._draw_gaps(parts, rng)
 
     def _draw_gaps(self, parts: SimpleNamespace, rng: np.random.Generator) -> None:
-        problem, rows = self.problem, self.problem.matrix.cells.rows
-        log_likelihood = row_likelihood(
-            self.outcome, problem.matrix, problem.y, parts, problem.offsets(parts)
+        offsets = np.broadcast_to(
+            self.problem.offsets(parts), (*parts.coef.shape[:2], len(self.problem.y))
         )
-        current = log_likelihood(parts.entries)
-        for _ in range(self.n_tries):
-            self.waiting = self.waiting or list(self.gaps.propose(rng)[1])
-            entries = self.waiting.pop()
-            proposed = log_likelihood(entries)
-            accepted = self.gaps.accepts(proposed - current, rng)
-            moves = np.take(accepted, rows, axis=1)
-            parts.entries[:] = np.where(moves, entries, parts.entries)
-            current = np.where(accepted, proposed, current)
-        self.acceptance = float(moves.mean())
+        for tier in reversed(self.tiers):
+            tier.waiting = tier.waiting or tier.step.propose(tier.n_tries, rng)
+            entries, proposed = parts.entries[:, tier.slots], tier.waiting.pop().entries
+            decision = tier.step.decide(
+                self.outcome, parts, offsets[..., tier.rows], entries, proposed, rng
+            )
+            parts.entries[:, tier.slots] = decision.applied(
+                entries, proposed, tier.step.matrix.cells.rows
+            )
+        self.chances = decision.chances
 
     def tune(self, positions: Floats, step: int) -> bool:
         self.outcome.tune(self.problem, self.layout.split(positions), step)
-        self.n_tries = min(MOST_TRIES, round(1 / max(self.acceptance, 0.01)))
+        if self.first_entries.size and self.gaps.units is None and len(self.tiers) == 1:
+            if TIER_STEPS[0] < step <= TIER_STEPS[1]:
+                self.summed_chances = self.summed_chances + self.chances.mean(axis=0)
+            if step == TIER_STEPS[1]:
+                self._add_tiers(self.summed_chances / (TIER_STEPS[1] - TIER_STEPS[0]))
         return False
+
+    def _add_tiers(self, chances: Floats) -> None:
+        owners, hardest = self.problem.matrix.cells.rows, np.argsort(chances)
+        for share, n_tries, below in TIERS:
+            rows = hardest[: max(4, int(share * len(chances)))]
+            rows = np.sort(rows[chances[rows] < below])
+            if len(rows):
+                slots = np.flatnonzero(np.isin(owners, rows))
+                self.tiers.append(_Tier(self.gaps.of_rows(rows), rows, slots, n_tries))
 
     def record(self, positions: Floats) -> Draws:
         parts = self.layout.split(positions)

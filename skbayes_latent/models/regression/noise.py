@@ -61,10 +61,13 @@ def is_odd(matrix: Floats, residuals: Floats, fitted: Floats) -> bool:
     scores = (residuals - residuals.mean()) / residuals.std()
     squares = scores * scores
     shape = n_rows * (np.mean(squares * scores) ** 2 / 6 + (np.mean(squares**2) - 3) ** 2 / 24)
-    terms = np.column_stack([matrix, matrix**2, fitted, (fitted - fitted.mean()) ** 2])
+    # A few far rows must not decide it, so each term is cut at three standard deviations.
+    terms = np.column_stack([matrix, fitted])
+    terms = np.clip((terms - terms.mean(axis=0)) / (terms.std(axis=0) + 1e-9), -3, 3)
+    terms = np.column_stack([terms, np.abs(terms)])
     terms -= terms.mean(axis=0)
     lengths = np.linalg.norm(terms, axis=0)
-    z = np.abs((squares - 1) @ terms[:, lengths > 1e-6]) / lengths[lengths > 1e-6] / math.sqrt(2)
+    z = np.abs((squares - 1) @ terms[:, lengths > 1e-3]) / lengths[lengths > 1e-3] / math.sqrt(2)
     uneven = 2 * len(z) * special.ndtr(-z.max(initial=0))
     return bool(min(special.chdtrc(2, shape), uneven) < LEVEL)
 

@@ -15,8 +15,8 @@ from skbayes_latent.models.regression.noise import NORMAL, NoiseShape
 from skbayes_latent.models.regression.outcomes import GRAM_FLOOR, Factors, Outcome, Problem
 from skbayes_latent.models.regression.priors import Scales
 
-SHAPE_STEPS = (1, 8, 16)
-"""The steps of the warm-up after which the noise's shape is fitted."""
+SHAPE_STEPS = (6, 12, 18)
+"""The steps of the warm-up after which the noise's shape is fitted. The first also tests it."""
 LEVEL_STD_SCALE = 1.0
 """The clusters' standard deviation is half-Cauchy with this scale, in those of y."""
 N_LEVEL_STEPS = 3
@@ -135,11 +135,14 @@ class Normal(Outcome):
         ) / precision
 
     def tune(self, problem: Problem, parts: SimpleNamespace, step: int) -> None:
-        """Fit the noise's shape, if the first completions' residuals are odd."""
+        """Fit the noise's shape, if a completion's residuals are odd."""
         if not self.robust or step not in SHAPE_STEPS:
             return
         rows = slice(None, None, -(-len(problem.y) // noise.MOST_ROWS))
-        matrix, coef = problem.matrix.dense(parts.entries[0]), parts.coef.mean(axis=(0, 1))
+        matrix, coef = (
+            problem.matrix.dense(parts.entries[0]),
+            self._conditional(problem, parts, np.random.default_rng(0))[0][0],
+        )
         fitted = matrix[rows] @ coef
         residuals = problem.y[rows] - fitted
         if self.shape.is_normal and not noise.is_odd(matrix[rows], residuals, fitted):

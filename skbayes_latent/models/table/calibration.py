@@ -15,7 +15,7 @@ from skbayes_latent._typing import Booleans, Floats, Integers
 from skbayes_latent.models.columns.curves import Curves, Knots
 from skbayes_latent.models.columns.encoding import Encoding
 from skbayes_latent.models.columns.levels import Levels, linear_shares
-from skbayes_latent.models.columns.shapes import FEW_VALUES, REPEATS, Shape
+from skbayes_latent.models.columns.shapes import Shape
 from skbayes_latent.models.gaussian.batches import Batch
 from skbayes_latent.models.gaussian.one_gaussian import complete
 from skbayes_latent.models.simd.lanes import WIDTH, lane_zeros, pack
@@ -26,8 +26,6 @@ MOST_ROWS, N_REPLICAS = 10_000, 12_000
 FEWEST_CELLS = 30
 STRAY_ROWS = 3
 """Drawn gaps widen a column's range only where more than this many lie beyond it."""
-ATOM_SHARE, MOST_ATOMS = 0.03, 3
-"""Outside ratings, the commonest values of at least this share get a flat stretch of the curve."""
 COARSE_SHARE = 0.15
 """A column with this share on one value loses enough in rounding to need its `sharpness`."""
 SHARPNESSES = np.array([0.1, 0.4, 0.6, 0.8, 1.0])
@@ -86,7 +84,7 @@ def calibrate(
     """Return the encoding with its way back set. Numeric columns take part if they are `is_free`."""
     scales, first = encoding.scales, encoding.levels.n_dimensions
     is_curved = np.diff(scales.there.starts) > 2
-    atoms = [_atoms(shapes[j]) for j in encoding.numeric]
+    atoms = [shapes[j].atoms for j in encoding.numeric]
     chosen = np.flatnonzero(is_free & (is_curved | np.array([len(a) > 0 for a in atoms], bool)))
     if not (len(chosen) or len(encoding.levels.values) > len(encoding.discrete)):
         return encoding
@@ -121,17 +119,6 @@ def calibrate(
         scales=scales._replace(back=Curves.join(curves), sharpness=sharpness),
         levels=_blended(encoding.levels, batch, replicas),
     )
-
-
-def _atoms(shape: Shape) -> Floats:
-    """Return the values that get a flat stretch of the curve."""
-    if shape.is_rating and len(shape.distinct) <= FEW_VALUES:
-        return shape.distinct
-    is_atom = shape.counts >= max(2 * REPEATS, ATOM_SHARE * shape.n_values)
-    is_atom &= shape.counts >= REPEATS * np.median(shape.counts)
-    is_atom[np.argsort(shape.counts)[:-MOST_ATOMS]] = False
-    is_atom[[0, -1]] |= shape.piles
-    return shape.distinct[is_atom]
 
 
 def _sharpness(cells: Floats, centres: Floats, noise: Floats) -> float:

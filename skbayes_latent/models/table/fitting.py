@@ -64,8 +64,14 @@ class TableFit:
     """(walker, step), by quantity and column: see `warmup.summarise`"""
 
 
-def fit_table(data: Data, n_components: int | None, sampling: Sampling) -> TableFit:
-    """Fit the model, with as many components as the table supports if `n_components` is None."""
+def fit_table(
+    data: Data,
+    n_components: int | None,
+    sampling: Sampling,
+    *,
+    most_components: int = plan.MOST_COMPONENTS,
+) -> TableFit:
+    """Fit the model. Without `n_components`, take as many as the table supports, up to the most."""
     rng, table = np.random.default_rng(sampling.seed), data.values
     n_public = table.shape[1] - data.n_outcomes
     if data.groups is not None:
@@ -82,7 +88,9 @@ def fit_table(data: Data, n_components: int | None, sampling: Sampling) -> Table
     censored = _censored(encoding, columns, batch)
 
     size, levels = batch.rows.shape[1], encoding.levels
-    n_wanted = n_components or plan.supported_components(batch, levels, n_shared)
+    n_wanted = n_components or min(
+        most_components, plan.supported_components(batch, levels, n_shared)
+    )
     first = batch if len(censored) else first_rows(batch, rng, ROWS_PER_COMPONENT * n_wanted)
     pilot = run_pilot(first, N_PILOT_SWEEPS, rng)
     is_scored = n_wanted > 1 and size <= products.MOST_COLUMNS

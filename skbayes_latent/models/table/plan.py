@@ -32,7 +32,7 @@ def supported_components(batch: Batch, levels: Levels, n_shared: int) -> int:
     if supported > BLOCK_SIZE:  # Further components cost no more a row, but need longer to settle.
         supported = BLOCK_SIZE * max(1, round(supported / 3.0 / BLOCK_SIZE))
     stored = STORED_NUMBERS // (WIDTH * _component_size(size, levels)) - N_OUTLIER_COMPONENTS
-    n_components = min(supported, stored, MOST_COMPONENTS)
+    n_components = min(supported, stored)
     return n_components if n_components >= FEWEST_COMPONENTS else 1
 
 
