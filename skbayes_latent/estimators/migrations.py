@@ -40,7 +40,7 @@ def _from_format_1(state: State, lineage: set[str]) -> None:
         "draws": draws,
         "centre": centre or {name: each[:0] for name, each in draws.items()},
         "radii": np.full((1, 8), np.sqrt(3)),  # Three Gauss-Hermite nodes.
-        "clusters": None,
+        **dict.fromkeys(["clusters", "links", "nudges"]),
     }
 
 

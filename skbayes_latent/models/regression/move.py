@@ -17,10 +17,10 @@ from skbayes_latent.models.sampling.driver import Plan, Sweep
 from skbayes_latent.models.sampling.layout import Layout
 from skbayes_latent.models.simd.lanes import WIDTH
 
-TIERS = ((0.3, 4, 0.35), (0.03, 24, 0.06), (0.004, 160, 0.012))
+TIERS = ((0.3, 4, 0.35), (0.03, 24, 0.06), (0.003, 300, 0.005))
 """Rows whose y is far from what their other cells suggest seldom accept a proposal. So up to this
 share of the rows get this many more tries in a sweep, if their chance is below the last figure."""
-TIER_STEPS = (8, 20)
+TIER_STEPS = (2, 10)
 """The warm-up measures those chances between these steps."""
 N_WARMUP, N_DRAWS, MOST_DRAWS = 25, 110, 3000
 WORK = 2e9

@@ -13,6 +13,8 @@ LEVEL = 0.01
 """Of each test against normal, even noise."""
 ROWS_PER_TERM, FEWEST_ROWS = 4, 30
 """With fewer rows, residuals say too little of the noise."""
+ENOUGH_ROWS = 100
+"""With this many complete rows, they alone are tested."""
 MOST_ROWS = 20_000
 MOST_LOG_SIZE = 2.5
 """No row's noise is more than e to this power above or below the usual."""

@@ -15,7 +15,7 @@ from skbayes_latent.models.regression.noise import NORMAL, NoiseShape
 from skbayes_latent.models.regression.outcomes import GRAM_FLOOR, Factors, Outcome, Problem
 from skbayes_latent.models.regression.priors import Scales
 
-SHAPE_STEPS = (6, 12, 18)
+SHAPE_STEPS = (10, 16, 22)
 """The steps of the warm-up after which the noise's shape is fitted. The first also tests it."""
 LEVEL_STD_SCALE = 1.0
 """The clusters' standard deviation is half-Cauchy with this scale, in those of y."""
@@ -145,9 +145,13 @@ class Normal(Outcome):
         )
         fitted = matrix[rows] @ coef
         residuals = problem.y[rows] - fitted
-        if self.shape.is_normal and not noise.is_odd(matrix[rows], residuals, fitted):
-            self.robust = False
-            return
+        if self.shape.is_normal:
+            # A gap that has not yet found its place would pass for odd noise.
+            own = ~np.isin(np.arange(len(problem.y))[rows], problem.matrix.cells.rows)
+            own |= own.sum() < max(noise.ENOUGH_ROWS, noise.ROWS_PER_TERM * matrix.shape[1])
+            self.robust = noise.is_odd(matrix[rows][own], residuals[own], fitted[own])
+            if not self.robust:
+                return
         self.shape = noise.fit_shape(matrix[rows], residuals)
         linear = matrix[rows] @ self.slopes(coef[None]).T
         parts.noise[:] = np.mean(np.abs(residuals) / self.shape.sizes(linear.T))
