@@ -18,7 +18,7 @@ from skbayes_latent.models.gaussian.batches import Batch, row_blocks
 from skbayes_latent.models.gaussian.rows import pattern_order
 
 Purpose = Literal["filling", "learning", "piloting", "scoring"]
-"""A wild value is judged by its row for the first two, is a gap to a pilot, and is kept to score."""
+"""A wild value is judged by its row for the first two, is a gap to a pilot, and kept to score."""
 
 
 class Encoding(NamedTuple):
@@ -130,7 +130,7 @@ def with_plain_column(encoding: Encoding) -> Encoding:
     return encoding._replace(
         numeric=np.append(encoding.numeric, len(encoding.discrete) + size - 1),
         graded=np.append(encoding.graded, False),
-        scales=Scales(*fields),
-        wild=Wild(*map(np.concatenate, zip(wild[:3], one.wild[:3], strict=True)), loadings),
+        scales=Scales._make(fields),
+        wild=Wild._make([*map(np.concatenate, zip(wild[:3], one.wild[:3], strict=True)), loadings]),
         relations=Relations.none(size),
     )
