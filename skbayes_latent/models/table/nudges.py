@@ -6,7 +6,9 @@ Observed cells are drawn again, and shifted on the model's scale until they aver
 import numpy as np
 
 from skbayes_latent._typing import Floats
+from skbayes_latent.models.columns.curves import Curves
 from skbayes_latent.models.columns.encoding import Encoding
+from skbayes_latent.models.columns.scales import Scales
 from skbayes_latent.models.columns.shapes import Shape
 from skbayes_latent.models.gaussian.batches import Batch, row_blocks
 from skbayes_latent.models.gaussian.factors import Factors, condition_scores
@@ -41,7 +43,8 @@ def find_nudges(
         drawn = factors.mean[dimensions] + scores @ factors.loadings[dimensions].T
         drawn += np.sqrt(factors.noise[dimensions]) * rng.standard_normal(drawn.shape)
         values, seen = scales.backward(cells, columns), ~np.isnan(cells)
-        own = scales._replace(lattices=scales.lattices[columns], supports=scales.supports[columns])
+        # Rounding visits every column that it knows, and reads no curve.
+        own = Scales._make(each if isinstance(each, Curves) else each[columns] for each in scales)
         for step in LARGEST_NUDGE / 2 ** np.arange(1, N_HALVINGS + 1):
             moved = scales.backward(drawn + nudges[columns], columns)
             moved = own.rounded(moved, np.arange(len(columns)), scales.limits[columns])
