@@ -42,7 +42,6 @@ class Encoding(NamedTuple):
         is_discrete: Booleans,
         ordered: Booleans,
         embeddings: list[Floats],
-        censored: Booleans,
     ) -> "Encoding":
         """Return an encoding that only standardises numbers, and knows no relation among them."""
         discrete, numeric = np.flatnonzero(is_discrete), np.flatnonzero(~is_discrete)
@@ -58,7 +57,7 @@ class Encoding(NamedTuple):
             (ordered | ~categorical)[discrete],
             categorical[numeric],
             levels,
-            Scales.straight([shapes[j] for j in numeric], censored[numeric]),
+            Scales.straight([shapes[j] for j in numeric]),
             Wild(tame, caps, np.zeros(size), np.zeros((size, 0))),
             Relations.none(size),
         )
@@ -91,10 +90,10 @@ class Encoding(NamedTuple):
             is_wild = self.wild.typos(latent, is_wild, learning=purpose == "learning")
         return np.where(is_wild, np.nan, latent)
 
-    def training_batch(self, table: Floats, purpose: Purpose) -> Batch:
-        """Encode rows for a sampler. Blank ones say nothing, and would only slow its mixing."""
+    def training_batch(self, table: Floats, purpose: Purpose, *, keep_blank: bool = False) -> Batch:
+        """Encode rows for a sampler. Unless censored, blank ones would only slow its mixing."""
         missing = np.isnan(table)
-        n_rows = max(1, len(table) - int(missing.all(axis=1).sum()))
+        n_rows = max(1, len(table) - (not keep_blank) * int(missing.all(axis=1).sum()))
         order = pattern_order(missing)[:n_rows]
         rows = np.empty((n_rows, self.n_dimensions))
         codes = np.empty((n_rows, len(self.discrete)), dtype=np.intp)
@@ -112,7 +111,7 @@ def indicator_encoding(shapes: list[Shape], ordered: Booleans) -> Encoding:
     """Standardise numbers, and turn categories into standardised indicators."""
     is_discrete = np.array([shape.is_category or len(shape.distinct) == 1 for shape in shapes])
     embeddings = [dummy_embedding(shapes[j].counts) for j in np.flatnonzero(is_discrete)]
-    return Encoding.straight(shapes, is_discrete, ordered, embeddings, np.zeros_like(ordered))
+    return Encoding.straight(shapes, is_discrete, ordered, embeddings)
 
 
 def with_plain_column(encoding: Encoding) -> Encoding:

@@ -1,6 +1,7 @@
 """Learn an encoding from a table, by pilot runs of one Gaussian."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -41,10 +42,12 @@ class Columns:
     table: Floats
     shapes: list[Shape]
     ordered: Booleans
-    censored: Booleans
-    """(column): whether its `bounds` say something that its observed values do not"""
     bounds: Floats
     """(row, column, 2)"""
+
+    @cached_property
+    def censored(self) -> Booleans:
+        return np.array([shape.is_censored for shape in self.shapes])
 
 
 def learn_encoding(columns: Columns, rng: np.random.Generator) -> tuple[Encoding, int]:
@@ -64,9 +67,12 @@ def learn_encoding(columns: Columns, rng: np.random.Generator) -> tuple[Encoding
         full_embedding(shapes[j].counts) if sizes[j] <= FEW_LEVELS else np.zeros((sizes[j], 0))
         for j in np.flatnonzero(is_discrete)
     ]
-    encoding = Encoding.straight(shapes, is_discrete, columns.ordered, embeddings, columns.censored)
+    encoding = Encoding.straight(shapes, is_discrete, columns.ordered, embeddings)
+    for column in np.flatnonzero(columns.censored[encoding.numeric]):
+        if -np.inf < columns.bounds[:, encoding.numeric[column], 0].min() < 0:
+            encoding.scales.limits[column, 0] = -np.inf  # The caller says that it may be negative.
 
-    batch = encoding.training_batch(table, "piloting")
+    batch = encoding.training_batch(table, "piloting", keep_blank=columns.censored.any())
     straight = run_pilot(first_rows(batch, rng), N_SWEEPS, rng)
     first = encoding.levels.n_dimensions
     relations = find_relations(batch.rows[:, first:], straight.covariance[first:, first:])
@@ -102,7 +108,8 @@ def _bent(
     for column in np.flatnonzero(~encoding.relations.involved):
         j, within = encoding.numeric[column], None
         if columns.censored[j]:
-            censoring[column] = (bounds[:, j] - scales.origins[column]) / scales.units[column]
+            outer = bounds[:, j] + np.multiply(scales.lattices[column, 1], [-0.5, 0.5])
+            censoring[column] = (outer - scales.origins[column]) / scales.units[column]
             within = np.clip([bounds[:, j, 0].min(), bounds[:, j, 1].max()], *scales.limits[column])
         if bender := Bender.of(columns.shapes[j], within):
             benders[column] = bender

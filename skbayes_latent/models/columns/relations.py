@@ -62,8 +62,18 @@ class Relations(NamedTuple):
             if not len(values):
                 continue
             family = _Family(columns, slopes, offsets, scales)
-            values, loose = family.project(values, free)
+            loose = family.solve(free)[1]
             determined[cells] = free & ~loose
+            on_pile = (
+                rounded
+                & (values == scales.limits[columns, 0])
+                & (values == scales.atoms[columns, 0])
+            )
+            while (loose & on_pile).any():  # A draw on a lower pile stays there, if it can.
+                rest = np.flatnonzero((loose & on_pile).any(axis=1))
+                free[rest, (loose & on_pile)[rest].argmax(axis=1)] = False
+                loose[rest] = family.solve(free[rest])[1]
+            values, loose = family.project(values, free)
             while rounded and loose.any():
                 rest = np.flatnonzero(loose.any(axis=1))
                 first = loose[rest].argmax(axis=1)
@@ -87,25 +97,30 @@ class _Family(NamedTuple):
     def nearest(self, values: Floats) -> Floats:
         return self.scales.rounded(values, self.columns, self.scales.limits[self.columns])
 
-    def project(self, values: Floats, free: Booleans) -> tuple[Floats, Booleans]:
-        """Move the `free` cells onto the relations. Also return those that are still loose."""
-        patterns, which = np.unique(free, axis=0, return_inverse=True)
+    def solve(self, free: Booleans) -> tuple[Floats, Booleans]:
+        """Return each row's least move for its errors, and the free cells that stay loose."""
+        patterns, which = np.unique(np.packbits(free, axis=1), axis=0, return_inverse=True)
+        patterns = np.unpackbits(patterns, axis=1, count=free.shape[1]).astype(bool)
         parts = self.slopes * patterns[:, None]
         solvers = np.linalg.pinv(parts, rtol=100 * EXACT)
         loose = patterns & (np.einsum("pcr,prc->pc", solvers, parts) < 1 - 1e-6)
-        scales, columns, which = self.scales, self.columns, which.ravel()
+        return solvers[which.ravel()], loose[which.ravel()]
+
+    def project(self, values: Floats, free: Booleans) -> tuple[Floats, Booleans]:
+        """Move the `free` cells onto the relations. Also return those that are still loose."""
+        scales, columns, (solvers, loose) = self.scales, self.columns, self.solve(free)
         units, limits = scales.units[columns], scales.limits[columns].T
         values, rest = values.copy(), np.arange(len(values))
         for _ in range(N_PROJECTIONS):  # Alternating projections meet where both hold.
             moved = np.where(free[rest], np.clip(values[rest], *limits), values[rest])
             errors = scales.standardise(moved, columns) @ self.slopes.T + self.offsets
-            moved -= free[rest] * units * np.einsum("ncr,nr->nc", solvers[which[rest]], errors)
+            moved -= free[rest] * units * np.einsum("ncr,nr->nc", solvers[rest], errors)
             values[rest] = moved
-            outside = loose[which[rest]] & ((moved < limits[0]) | (moved > limits[1]))
+            outside = loose[rest] & ((moved < limits[0]) | (moved > limits[1]))
             rest = rest[outside.any(axis=1)]
             if not len(rest):
                 break
-        return values, loose[which]
+        return values, loose
 
 
 def find_relations(standard: Floats, covariance: Floats) -> Relations:

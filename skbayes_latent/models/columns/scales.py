@@ -1,10 +1,11 @@
 """Monotone maps between numeric columns and the scale on which they are modelled."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 
-from skbayes_latent._typing import Booleans, Floats, Integers
+from skbayes_latent._typing import Floats, Integers
 from skbayes_latent.models.columns.curves import STRAIGHT, Curves
 from skbayes_latent.models.columns.shapes import FEW_VALUES, MOST_ATOMS, Shape
 
@@ -38,14 +39,13 @@ class Scales(NamedTuple):
     """(column, MOST_ATOMS + 2): see `Shape.atoms`; padded with NaN"""
 
     @classmethod
-    def straight(cls, shapes: list[Shape], censored: Booleans) -> "Scales":
+    def straight(cls, shapes: list[Shape]) -> "Scales":
         """Return scales that only standardise."""
         size, curves = len(shapes), Curves.join([STRAIGHT] * len(shapes))
         origins, units = np.reshape([shape.standard for shape in shapes], (size, 2)).T.copy()
-        limits = [shape.limits(censored=each) for shape, each in zip(shapes, censored, strict=True)]
+        limits = [shape.limits for shape in shapes]
         lattices = np.reshape([(shape.distinct[0], shape.step) for shape in shapes], (size, 2))
         supports = np.reshape([shape.support for shape in shapes], (size, FEW_VALUES))
-        supports[censored] = np.nan
         atoms = np.full((size, MOST_ATOMS + 2), np.nan)
         for own, shape in zip(atoms, shapes, strict=True):
             if not shape.is_rating:
@@ -117,10 +117,13 @@ class Scales(NamedTuple):
         ]:
             is_atom = np.abs(values[:, own] - atoms) < 1e-9 * self.units[columns[own]]
             values[:, own] = np.where(is_atom, atoms, values[:, own])
-        for column in np.flatnonzero(has_support):
-            support, cells = self.supports[column], columns == column
-            nearest = np.searchsorted((support[1:] + support[:-1]) / 2, values[:, cells])
-            values[:, cells] = np.clip(support[nearest], *limits[cells].T)
+        own = np.flatnonzero(has_support[columns])
+        if len(own):
+            cells, supports = values[:, own], self.supports[columns[own]].T
+            nearest = np.tile(supports[0], (len(values), 1))
+            for below, above in itertools.pairwise(supports):
+                nearest = np.where(cells > (below + above) / 2, above, nearest)
+            values[:, own] = np.clip(nearest, *limits[own].T)
         return values
 
     def within_reach(

@@ -34,6 +34,8 @@ class Shape:
     counts: Floats
     tame: tuple[float, float]
     is_category: bool
+    is_censored: bool = False
+    """Then its gaps lie beyond what was observed, and its ends are no piles."""
 
     @classmethod
     def of(cls, cells: Floats, is_category: bool) -> "Shape":
@@ -62,12 +64,14 @@ class Shape:
     @cached_property
     def is_rating(self) -> bool:
         n_distinct = len(self.distinct)
-        return self.is_category or FEW_VALUES >= n_distinct <= self.n_values / REPEATS
+        repeats = FEW_VALUES >= n_distinct <= self.n_values / REPEATS
+        return self.is_category or (repeats and not self.is_censored)
 
     @cached_property
     def piles(self) -> Booleans:
         """Whether the minimum is a pile, and whether the maximum is."""
-        return self.counts[[0, -1]] >= max(REPEATS, PILE_SHARE * self.n_values)
+        least = math.inf if self.is_censored else max(REPEATS, PILE_SHARE * self.n_values)
+        return self.counts[[0, -1]] >= least
 
     @cached_property
     def step(self) -> float:
@@ -105,12 +109,13 @@ class Shape:
         is_atom[[0, -1]] |= self.piles
         return self.distinct[is_atom]
 
-    def limits(self, *, censored: bool) -> Floats:
-        """Return what no fill may pass. A censored column's gaps lie beyond its piles."""
+    @property
+    def limits(self) -> Floats:
+        """What no fill may pass."""
         ends, limits = self.distinct[[0, -1]], np.array([-math.inf, math.inf])
         if ends[0] >= 0:
-            limits[0] = 0.0 if censored else TOWARDS_ZERO * ends[0]
-        return np.where((self.piles | self.is_rating) & (not censored), ends, limits)
+            limits[0] = 0.0 if self.is_censored else TOWARDS_ZERO * ends[0]
+        return np.where(self.piles | self.is_rating, ends, limits)
 
 
 def _tame_range(ordered: Floats) -> tuple[float, float]:

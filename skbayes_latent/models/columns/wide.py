@@ -31,7 +31,7 @@ def wide_encoding(table: Floats, shapes: list[Shape], ordered: Booleans) -> Enco
     """Embed levels, and bend the numbers that are very skewed."""
     is_discrete = _is_discrete(shapes, ordered)
     embeddings = [_embedding(shapes[j].counts) for j in np.flatnonzero(is_discrete)]
-    encoding = Encoding.straight(shapes, is_discrete, ordered, embeddings, np.zeros_like(ordered))
+    encoding = Encoding.straight(shapes, is_discrete, ordered, embeddings)
     scales, numbers = encoding.scales, table[:, encoding.numeric]
     standard = scales.standardise(numbers, scales.every)
     standard[encoding.wild.find(numbers)] = np.nan

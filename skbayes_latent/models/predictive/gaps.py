@@ -201,6 +201,9 @@ class Gaps(ABC, Generic[Packs]):
             rows.reshape(gaps.shape), gaps, encoding.scales, rounded=rounded
         )
         fills[:, places] = rows[:, *where]
+        graded = encoding.graded[cells.columns]  # No relation can make a level that is none.
+        codes = self.number_places[graded]
+        fills[:, codes] = np.clip(fills[:, codes].round(), *self.limits[graded].T)
         return places[determined[where]]
 
     def log_densities(self, packs: Packs) -> Floats:

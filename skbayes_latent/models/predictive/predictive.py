@@ -83,7 +83,23 @@ class Predictive:
         rng, stored = np.random.default_rng(seed), self.model.draws
         packs = _shuffled(stored, n_draws, rng)
         function = partial(_draws, self.model, packs, n_draws, int(rng.integers(2**31)), seed)
-        return self._fill(query, n_draws, 4 * _n_packs(packs), function, n_jobs)
+        fills = self._fill(query, n_draws, 4 * _n_packs(packs), function, n_jobs)
+        clusters = self.model.clusters
+        if clusters is not None and self.model.encoding.relations.involved.any():
+            self._restore_beside_traits(query, clusters.traits.columns, fills)
+        return fills
+
+    def _restore_beside_traits(self, query: Query, traits: Integers, fills: Floats) -> None:
+        """A cluster's rows took one row's draw of a trait, which may break an exact relation."""
+        encoding, missing = self.model.encoding, np.isnan(query.values)
+        free = (missing & ~np.isin(np.arange(missing.shape[1]), traits))[:, encoding.numeric]
+        for own in fills:
+            table = query.values.astype(float)
+            table[missing] = own
+            numbers = table[:, encoding.numeric]
+            encoding.relations.restore(numbers, free, encoding.scales, rounded=True)
+            table[:, encoding.numeric[~encoding.graded]] = numbers[:, ~encoding.graded]
+            own[:] = table[missing]
 
     def common_draws(self, query: Query, n_draws: int) -> Floats:
         """Return a multiple of eight draws whose noise is the same for every row, in one block."""

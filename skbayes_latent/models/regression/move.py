@@ -17,7 +17,7 @@ from skbayes_latent.models.sampling.driver import Plan, Sweep
 from skbayes_latent.models.sampling.layout import Layout
 from skbayes_latent.models.simd.lanes import WIDTH
 
-TIERS = ((0.3, 4, 0.35), (0.03, 24, 0.06), (0.003, 300, 0.005))
+TIERS = ((0.25, 4, 0.3), (0.03, 32, 0.2), (0.003, 300, 0.05))
 """Rows whose y is far from what their other cells suggest seldom accept a proposal. So up to this
 share of the rows get this many more tries in a sweep, if their chance is below the last figure."""
 TIER_STEPS = (2, 10)

@@ -1,6 +1,6 @@
 """Fit the table model: learn an encoding, choose a size, sample, and calibrate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -82,7 +82,10 @@ def fit_table(
     if wide.is_wide(len(table), size, needs_dense=bool(needs_dense)):
         return _fit_wide(data, columns, sampling, rng)
     encoding, n_shared = learn_encoding(columns, rng)
-    batch, clusters = encoding.training_batch(table, "learning"), None
+    batch, clusters = (
+        encoding.training_batch(table, "learning", keep_blank=columns.censored.any()),
+        None,
+    )
     if data.groups is not None:
         clusters, batch = fit_clusters(encoding, batch, data.groups, traits, n_public, rng)
     censored = _censored(encoding, columns, batch)
@@ -92,15 +95,13 @@ def fit_table(
         most_components, plan.supported_components(batch, levels, n_shared)
     )
     first = batch if len(censored) else first_rows(batch, rng, ROWS_PER_COMPONENT * n_wanted)
-    pilot = run_pilot(first, N_PILOT_SWEEPS, rng)
+    pilot = censored.settle(run_pilot(first, N_PILOT_SWEEPS, rng), rng)
     is_scored = n_wanted > 1 and size <= products.MOST_COLUMNS
     scores = products.product_scores(pilot) if is_scored else np.zeros((0, 0, 0))
-    if (
-        not n_components
-        and n_wanted > 1
-        and not plan.needs_mixture(pilot, levels, n_shared, scores)
-    ):
-        n_wanted = 1
+    if not n_components and n_wanted > 1 and n_shared == levels.n_dimensions:
+        # What is constant within clusters repeats, which is no sign of a mixture.
+        tested = np.arange(size) if clusters is None else clusters.dimensions
+        n_wanted = n_wanted if plan.needs_mixture(pilot, tested[tested >= n_shared], scores) else 1
 
     in_lanes = n_wanted == 1 and not len(censored)
     steps = plan.table_plan(
@@ -120,7 +121,7 @@ def fit_table(
     result = sample(move, steps, sampling.reseeded(rng))
 
     draws, centre = _mixtures(result, encoding, rng)
-    is_free = ~encoding.relations.involved & ~columns.censored[encoding.numeric]
+    is_free = ~columns.censored[encoding.numeric]
     encoding = calibrate(encoding, table, columns.shapes, batch, draws, is_free, rng)
     if data.bounds is not None:
         encoding = _bounded(encoding, data.bounds)
@@ -178,9 +179,9 @@ def _columns(data: Data, table: Floats) -> Columns:
         censored |= (data.row_bounds != bounds).any(axis=(0, 2))
         bounds = data.row_bounds
     censored &= np.isnan(table).any(axis=0) & ~data.categorical
-    return Columns(
-        table, shapes, data.ordered, censored, np.broadcast_to(bounds, (*table.shape, 2))
-    )
+    for column in np.flatnonzero(censored):
+        shapes[column] = replace(shapes[column], is_censored=True)
+    return Columns(table, shapes, data.ordered, np.broadcast_to(bounds, (*table.shape, 2)))
 
 
 def _censored(encoding: Encoding, columns: Columns, batch: Batch) -> Censored:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import special
 
-from skbayes_latent._typing import Floats
+from skbayes_latent._typing import Floats, Integers
 from skbayes_latent.models.columns.levels import Levels
 from skbayes_latent.models.gaussian.batches import FIRST_ROWS, Batch
 from skbayes_latent.models.gaussian.pilot import Pilot
@@ -36,18 +36,20 @@ def supported_components(batch: Batch, levels: Levels, n_shared: int) -> int:
     return n_components if n_components >= FEWEST_COMPONENTS else 1
 
 
-def needs_mixture(pilot: Pilot, levels: Levels, n_shared: int, product_scores: Floats) -> bool:
-    """Say whether one Gaussian fails the numbers, given the levels."""
-    if n_shared < levels.n_dimensions:
-        return True
-    rows, rest = pilot.completed(0), slice(n_shared, None)
-    weights = np.linalg.solve(pilot.precision[rest, rest], pilot.precision[rest])
-    residuals = (rows - pilot.mean) @ weights.T
+def needs_mixture(pilot: Pilot, tested: Integers, product_scores: Floats) -> bool:
+    """Say whether one Gaussian fails the `tested` dimensions, given the others."""
+    if not len(tested):
+        return False
+    weights = np.linalg.solve(pilot.precision[np.ix_(tested, tested)], pilot.precision[tested])
+    residuals = (pilot.completed(0) - pilot.mean) @ weights.T
     n_rows, size = residuals.shape
     # A needless mixture costs a short table accuracy and a long one time. Between them it costs
     # little, so the test leans towards it, lest it miss a weak interaction.
     level = 0.2 if 30 * size <= n_rows < FIRST_ROWS else 0.02
-    return normality_p_value(residuals, product_scores[rest]) < level
+    return (
+        normality_p_value(residuals, product_scores[tested] if product_scores.size else np.zeros(0))
+        < level
+    )
 
 
 def normality_p_value(rows: Floats, product_scores: Floats) -> float:

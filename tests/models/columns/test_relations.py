@@ -11,7 +11,7 @@ from skbayes_latent.models.columns.shapes import Shape
 def learned(full, share=0.2):
     gappy = hide(full, share)
     shapes = [Shape.of(cells, False) for cells in gappy.T]
-    scales = Scales.straight(shapes, np.zeros(len(shapes), dtype=bool))
+    scales = Scales.straight(shapes)
     covariance = np.cov(scales.standardise(full, scales.every).T) + 1e-4 * np.eye(len(shapes))
     return find_relations(scales.standardise(gappy, scales.every), covariance), scales
 
