@@ -11,9 +11,8 @@ from skbayes_latent._typing import Booleans, Floats, Integers
 class Design(Protocol):
     """Its terms are the matrix's columns. The intercept is not among them."""
 
-    @property
-    def uses(self) -> Booleans:
-        """(table column, term): whether the term reads that column"""
+    def reads(self, missing: Booleans) -> Booleans:
+        """Take a mask of the table's cells to one of the terms that read any of them."""
 
     @property
     def families(self) -> Integers:
@@ -32,17 +31,15 @@ class PlainDesign(NamedTuple):
     columns: Integers
     levels: Floats
     """(term): the level number; NaN for a numeric column"""
-    n_columns: int
 
     @classmethod
     def of(cls, n_terms: list[int], categorical: Booleans) -> "PlainDesign":
         columns = np.repeat(np.arange(len(n_terms)), n_terms)
         levels = np.arange(len(columns)) - np.searchsorted(columns, columns) + 1.0
-        return cls(columns, np.where(categorical[columns], levels, np.nan), len(n_terms))
+        return cls(columns, np.where(categorical[columns], levels, np.nan))
 
-    @property
-    def uses(self) -> Booleans:
-        return np.arange(self.n_columns)[:, None] == self.columns
+    def reads(self, missing: Booleans) -> Booleans:
+        return missing[:, self.columns]
 
     @property
     def families(self) -> Integers:

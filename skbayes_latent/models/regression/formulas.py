@@ -161,6 +161,9 @@ class FormulaDesign(NamedTuple):
         matrix = np.asarray(self._evaluate(spec, completed), dtype=float)
         return matrix[:, int(self.has_intercept) :]
 
+    def reads(self, missing: Booleans) -> Booleans:
+        return missing.astype(np.float32) @ self.uses.astype(np.float32) > 0
+
     def matrix(self, values: Floats) -> Floats:
         if not len(values):
             return np.zeros((0, len(self.names)))

@@ -1,7 +1,7 @@
 """An outcome of two or more classes: logistic, or multinomial in contrasts that favour no class.
 
-The coefficients move by Hamiltonian steps in coordinates that make their posterior about standard
-normal. A step kicks by tan(angle / 2) and drifts by sin(angle), which is an exact rotation if the
+The coefficients move by Hamiltonian steps whose mass is about their posterior's
+curvature. A step kicks by tan(angle / 2) and drifts by sin(angle), which is an exact rotation if the
 posterior is normal, so few steps give an independent draw.
 """
 
@@ -14,13 +14,17 @@ from scipy import linalg, special
 
 from skbayes_latent._typing import Floats
 from skbayes_latent.models.gaussian.normals import draw_normals
-from skbayes_latent.models.regression.outcomes import Factors, Outcome, Problem
+from skbayes_latent.models.regression.curvature import Curvature, Dual, Primal
+from skbayes_latent.models.regression.outcomes import Outcome, Problem
 from skbayes_latent.models.regression.priors import Scales
 
 CURVATURE_STEPS = (4, 12, 22)
 """The steps of the warm-up after which the curvature is measured again."""
 WANTED_ACCEPTANCE, MOST_LEAPS = 0.8, 24
-N_NEWTON_STEPS = 6
+N_NEWTON_STEPS, OVERDISPERSION = 6, 1.3
+MOST_JOINT = 300
+"""Past this many coefficients, each output takes the same curvature, and none spans them."""
+STRETCH_REACHES = (0.5, 0.15)
 LEVEL_STD_SCALE = 2.5
 """The clusters' standard deviation is half-Cauchy with this scale, in log odds."""
 
@@ -67,71 +71,91 @@ class Logistic(Outcome):
         return result, own - self.contrasts @ (weights / total)
 
     def _measure(self, problem: Problem, parts: SimpleNamespace) -> None:
-        """Set `curvature` (output * column, the same) and `row_curvature`, at the walkers' mean."""
+        """Measure the likelihood's curvature, averaged over the walkers: by row, and as a whole."""
         matrix = problem.matrix.dense(parts.entries[0])
         shares = self.probabilities(problem.linear(parts))
-        means = self.contrasts @ shares
-        size, n_outputs = matrix.shape[1], self.n_outputs
-        blocks, self.row_curvature = np.empty((n_outputs, size, n_outputs, size)), 0.0
-        for a, b in zip(*np.tril_indices(n_outputs), strict=True):
-            products = (self.contrasts[a] * self.contrasts[b]) @ shares
-            weights = np.mean(products - means[:, a] * means[:, b], axis=0)
-            blocks[a, :, b] = blocks[b, :, a] = (matrix.T * weights) @ matrix
-            self.row_curvature += (a == b) * weights / n_outputs
-        self.curvature = blocks.reshape(n_outputs * size, -1)
-        self.curvature += 1e-9 * len(matrix) * np.eye(len(self.curvature))
+        means, size, n_outputs = self.contrasts @ shares, matrix.shape[1], self.n_outputs
 
-    def _posterior(self, problem: Problem, parts: SimpleNamespace) -> tuple[Target, Factors]:
-        """Return the target of the flattened coefficients, and the factors of its curvature."""
-        prior, offsets = problem.prior.precision(parts), problem.offsets(parts)
+        def weights(a: int, b: int) -> Floats:
+            products = (self.contrasts[a] * self.contrasts[b]) @ shares
+            return np.mean(products - means[:, a] * means[:, b], axis=0)
+
+        self.row_curvature = np.mean([weights(a, a) for a in range(n_outputs)], axis=0).clip(0)
+        if problem.is_dual:
+            self.curvature = matrix * np.sqrt(self.row_curvature)[:, None]
+        elif size * n_outputs > MOST_JOINT:
+            self.curvature = (matrix.T * (self.row_curvature + 1e-9)) @ matrix
+        else:
+            blocks = np.empty((n_outputs, size, n_outputs, size))
+            for a, b in zip(*np.tril_indices(n_outputs), strict=True):
+                blocks[a, :, b] = blocks[b, :, a] = (matrix.T * weights(a, b)) @ matrix
+            self.curvature = blocks.reshape(n_outputs * size, -1)
+            self.curvature += 1e-9 * len(matrix) * np.eye(len(self.curvature))
+
+    def _posterior(self, problem: Problem, parts: SimpleNamespace) -> tuple[Target, Curvature]:
+        """Return the coefficients' target, and about its curvature."""
+        penalty, offsets = problem.prior.penalty(parts), problem.offsets(parts)
         entries = np.ascontiguousarray(parts.entries)
 
-        def target(flat: Floats) -> tuple[Floats, Floats]:
-            coef = flat.reshape(parts.coef.shape)
+        def target(coef: Floats) -> tuple[Floats, Floats]:
             fits, slopes = self._fit(problem.y, problem.matrix.times(entries, coef) + offsets)
-            pull = coef @ prior
-            gradient = problem.matrix.transposed(entries, slopes) - pull
-            return fits.sum(axis=1) - 0.5 * np.sum(pull * coef, axis=(1, 2)), gradient.reshape(
-                flat.shape
-            )
+            pull = penalty.times(coef)
+            height = fits.sum(axis=1) - 0.5 * np.sum(pull * coef, axis=(1, 2))
+            return height, problem.matrix.transposed(entries, slopes) - pull
 
-        return target, Factors(self.curvature + np.kron(np.eye(self.n_outputs), prior))
+        if problem.is_dual:
+            return target, Dual(self.curvature, penalty)
+        prior, n_blocks = penalty.dense(), len(self.curvature) // parts.coef.shape[2]
+        return target, Primal(
+            self.curvature + (np.kron(np.eye(n_blocks), prior) if n_blocks > 1 else prior)
+        )
 
     def start(self, problem: Problem, parts: SimpleNamespace, rng: np.random.Generator) -> None:
-        parts.noise[:] = self.scales.row_noise
+        parts.noise[:], coef = self.scales.row_noise, parts.coef
         parts.level_std[:] = np.exp(rng.normal(-0.5, 0.5, parts.level_std.shape))
-        flat = parts.coef.reshape(len(parts.coef), -1).copy()
         for _ in range(N_NEWTON_STEPS):
             self._measure(problem, parts)
-            target, factors = self._posterior(problem, parts)
-            height, gradient = target(flat)
-            step = factors.solve(gradient)
+            target, curvature = self._posterior(problem, parts)
+            height, gradient = target(coef)
+            step = curvature.solve(gradient)
             for _ in range(10):  # Rare classes make a whole step overshoot.
-                is_worse = ~(target(flat + step)[0] >= height - 1e-6)
+                is_worse = ~(target(coef + step)[0] >= height - 1e-6)
                 if not is_worse.any():
                     break
                 step[is_worse] /= 2
-            flat += step
-            parts.coef[:] = flat.reshape(parts.coef.shape)
-        parts.coef[:] += 1.3 * factors.colour(rng.standard_normal(flat.shape)).reshape(
-            parts.coef.shape
-        )
+            coef += step
+        coef += OVERDISPERSION * curvature.solve(curvature.draw(coef.shape, rng))
 
     def update(self, problem: Problem, parts: SimpleNamespace, rng: np.random.Generator) -> None:
-        target, factors = self._posterior(problem, parts)
-        start = parts.coef.reshape(len(parts.coef), -1)
-
-        def whitened(steps: Floats) -> tuple[Floats, Floats]:
-            height, gradient = target(start + factors.colour(steps))
-            return height, factors.whiten(gradient)
-
+        target, curvature = self._posterior(problem, parts)
         angle = math.acos(-problem.overrelaxation) * rng.uniform(0.85, 1.1)
-        steps, chances = _trajectory(whitened, start.shape, angle, round(self.n_leaps), rng)
+        momentum = curvature.draw(parts.coef.shape, rng)
+        coef, chances = _trajectory(
+            target, curvature.solve, parts.coef, momentum, angle, round(self.n_leaps), (1, 2)
+        )
         accept = rng.random(len(chances)) < chances
-        parts.coef[accept] += factors.colour(steps).reshape(parts.coef.shape)[accept]
-        self.acceptance = float(chances.mean())
+        parts.coef[accept], self.acceptance = coef[accept], float(chances.mean())
+        if problem.prior.is_stretched.any():
+            self._stretch(problem, parts, rng)
         if problem.clustering is not None:
             self._draw_levels(problem, parts, rng)
+
+    def _stretch(self, problem: Problem, parts: SimpleNamespace, rng: np.random.Generator) -> None:
+        """Stretch the coefficients with their scale. Where rows say little, neither moves alone."""
+        prior, linear = problem.prior, problem.linear(parts)
+        own = problem.matrix.times(parts.entries, parts.coef * prior.is_stretched)
+        stretch = np.ones(len(own))
+        current = self._fit(problem.y, linear)[0].sum(axis=1) + prior.log_stretch(parts, stretch, 1)
+        for reach in STRETCH_REACHES:
+            trial = stretch * np.exp(reach * rng.standard_normal(len(own)))
+            proposed = self._fit(problem.y, linear + (trial - 1)[:, None, None] * own)[0].sum(
+                axis=1
+            )
+            proposed += prior.log_stretch(parts, trial, 1)
+            accept = -rng.standard_exponential(len(own)) < proposed - current
+            stretch[accept], current[accept] = trial[accept], proposed[accept]
+        parts.coef[..., prior.is_stretched] *= stretch[:, None, None]
+        prior.stretch(parts, stretch, 1)
 
     def _draw_levels(
         self, problem: Problem, parts: SimpleNamespace, rng: np.random.Generator
@@ -144,16 +168,18 @@ class Logistic(Outcome):
         assert clustering is not None
         fixed = problem.matrix.times(parts.entries, parts.coef)
         variance = parts.level_std[..., None] ** 2
-        spreads = 1 / np.sqrt(clustering.sums(self.row_curvature) + 1 / variance)
+        masses = clustering.sums(self.row_curvature) + 1 / variance
 
-        def whitened(steps: Floats) -> tuple[Floats, Floats]:
-            levels = parts.levels + spreads * steps
+        def target(levels: Floats) -> tuple[Floats, Floats]:
             fits, slopes = self._fit(problem.y, fixed + levels[..., clustering.groups])
             heights = clustering.sums(fits) - 0.5 * np.sum(levels**2 / variance, axis=1)
-            return heights, spreads * (clustering.sums(slopes) - levels / variance)
+            return heights, clustering.sums(slopes) - levels / variance
 
-        steps, chances = _trajectory(whitened, parts.levels.shape, 1.5, 2, rng)
-        parts.levels[:] += spreads * steps * (rng.random(chances.shape) < chances)[:, None]
+        momentum = np.sqrt(masses) * rng.standard_normal(parts.levels.shape)
+        levels, chances = _trajectory(
+            target, lambda each: each / masses, parts.levels, momentum, math.pi / 2, 2, (1,)
+        )
+        np.copyto(parts.levels, levels, where=(rng.random(chances.shape) < chances)[:, None])
 
         def height(stretch: Floats) -> Floats:
             offsets = stretch[..., None] * parts.levels[..., clustering.groups]
@@ -177,19 +203,24 @@ class Logistic(Outcome):
 
 
 def _trajectory(
-    target: Target, shape: tuple[int, ...], angle: float, n_leaps: int, rng: np.random.Generator
+    target: Target,
+    velocity: Callable[[Floats], Floats],
+    position: Floats,
+    momentum: Floats,
+    angle: float,
+    n_leaps: int,
+    axes: tuple[int, ...],
 ) -> tuple[Floats, Floats]:
-    """Return where a trajectory from zero ends, and the chance that it is accepted."""
-    position, momentum = np.zeros(shape), rng.standard_normal(shape)
+    """Return where a trajectory ends, and the chance that it is accepted. `axes` move as one."""
     height, gradient = target(position)
-    energy = 0.5 * np.sum(momentum**2, axis=1) - height
+    energy = 0.5 * np.sum(momentum * velocity(momentum), axis=axes) - height
     kick, drift = math.tan(angle / n_leaps / 2), math.sin(angle / n_leaps)
     for _ in range(n_leaps):
-        momentum += kick * gradient
-        position += drift * momentum
+        momentum = momentum + kick * gradient
+        position = position + drift * velocity(momentum)
         height, gradient = target(position)
         momentum += kick * gradient
-    gain = energy - 0.5 * np.sum(momentum**2, axis=1) + height
+    gain = energy - 0.5 * np.sum(momentum * velocity(momentum), axis=axes) + height
     return position, np.exp(np.minimum(np.nan_to_num(gain, nan=-np.inf), 0))
 
 
@@ -204,7 +235,7 @@ def _recentre(problem: Problem, parts: SimpleNamespace, rng: np.random.Generator
         problem.cluster_sums(parts.entries)[..., own]
         / np.maximum(problem.clustering.sizes, 1)[:, None]
     )
-    prior = problem.prior.precision(parts)
+    prior = problem.prior.penalty(parts).dense()
     precision = terms.mT @ terms / variance + prior[:, own][:, :, own] + 1e-9 * np.eye(len(own))
     linear = parts.levels @ terms / variance - (parts.coef @ prior)[..., own]
     shifts = draw_normals(np.repeat(precision[:, None], linear.shape[1], axis=1), linear, rng)

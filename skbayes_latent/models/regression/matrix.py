@@ -51,10 +51,7 @@ class ModelMatrix:
 
     def __init__(self, design: Design, standard: Standard, values: Floats) -> None:
         self.standard, first = standard, int(standard.intercept)
-        missing = np.isnan(values)
-        gappy = missing.any(axis=0)
-        uses = design.uses[gappy][:, standard.terms]
-        rows, own = np.nonzero(missing[:, gappy].astype(np.float32) @ uses.astype(np.float32))
+        rows, own = np.nonzero(design.reads(np.isnan(values))[:, standard.terms])
         self.cells = Cells(rows.copy(), own + first)
         self.fixed = standard.apply(design.matrix(values))
         """Zero in the varying cells."""

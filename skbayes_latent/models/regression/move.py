@@ -62,7 +62,8 @@ class RegressionMove(Sweep):
     def plan(self, n_walkers: int | None, n_draws: int | None) -> Plan:
         (n_rows, size), n_entries = self.problem.matrix.fixed.shape, self.first_entries.shape[1]
         size *= self.outcome.n_outputs
-        work = 2e4 + n_rows * (size + 100) + n_entries * (size + 300) + size**3 / 10
+        work = 2e4 + n_rows * (size + 100) + n_entries * (min(size, n_rows) + 300)
+        work += size * min(size, n_rows) ** 2 / 10
         n_snapshots = np.clip(
             KEPT_LEVELS // max(1, np.prod(self.layout.shapes["levels"])), 16, KEPT_DRAWS
         )

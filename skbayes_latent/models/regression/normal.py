@@ -11,8 +11,10 @@ import numpy as np
 
 from skbayes_latent._typing import Floats
 from skbayes_latent.models.regression import noise
+from skbayes_latent.models.regression.curvature import Primal
+from skbayes_latent.models.regression.dual_normal import dual_step
 from skbayes_latent.models.regression.noise import NORMAL, NoiseShape
-from skbayes_latent.models.regression.outcomes import GRAM_FLOOR, Factors, Outcome, Problem
+from skbayes_latent.models.regression.outcomes import GRAM_FLOOR, Outcome, Problem
 from skbayes_latent.models.regression.priors import Scales
 
 SHAPE_STEPS = (10, 16, 22)
@@ -40,6 +42,9 @@ class Normal(Outcome):
         return self.shape.log_density((y - linear[..., 0, :]) / sizes) - np.log(sizes)
 
     def start(self, problem: Problem, parts: SimpleNamespace, rng: np.random.Generator) -> None:
+        if problem.is_dual:
+            parts.noise[:] = rng.uniform(0.2, 1.0, parts.noise.shape)
+            return
         parts.noise[:] = 1.0
         parts.level_std[:] = np.exp(rng.normal(-1, 0.7, parts.level_std.shape))
         mean, deviation = self._conditional(problem, parts, rng)
@@ -51,6 +56,8 @@ class Normal(Outcome):
         parts.noise_std[:] = parts.noise
 
     def update(self, problem: Problem, parts: SimpleNamespace, rng: np.random.Generator) -> None:
+        if problem.is_dual:
+            return dual_step(problem, parts, rng)
         mean, deviation = self._conditional(problem, parts, rng)
         throw = problem.overrelaxation
         parts.coef[:, 0] = (
@@ -88,11 +95,11 @@ class Normal(Outcome):
             gram -= weighted.mT @ sums
             target -= problem.clustering.sums(problem.y) @ weighted
         variance = (parts.noise if self.shape.is_normal else parts.noise_std) ** 2
-        prior = problem.prior.precision(parts)
-        factors = Factors(gram / variance[..., None] + prior)
-        mean = factors.solve(target / variance)
+        penalty = problem.prior.penalty(parts)
+        curvature = Primal(gram / variance[..., None] + penalty.dense())
+        mean = curvature.solve(target / variance)
         if self.leverages is None:
-            return mean, factors.colour(rng.standard_normal(mean.shape))
+            return mean, curvature.solve(curvature.draw(mean.shape, rng))
 
         # A residual's square falls short of its variance by the leverage.
         linear = matrix.times(parts.entries, self.slopes(mean[:, None]))
@@ -101,8 +108,7 @@ class Normal(Outcome):
         spreads = np.sqrt((problem.y - linear[:, 0]) ** 2 + self.leverages * expected)
         spreads *= rng.standard_normal(spreads.shape)
         pull = matrix.transposed(parts.entries, spreads[:, None])[:, 0] / variance
-        pull += np.vecdot(np.linalg.cholesky(prior), rng.standard_normal(mean.shape)[:, None])
-        return mean, factors.solve(pull)
+        return mean, curvature.solve(pull + penalty.draw(1, rng)[:, 0])
 
     def _draw_levels(
         self, problem: Problem, parts: SimpleNamespace, residuals: Floats, rng: np.random.Generator
@@ -136,7 +142,7 @@ class Normal(Outcome):
 
     def tune(self, problem: Problem, parts: SimpleNamespace, step: int) -> None:
         """Fit the noise's shape, if a completion's residuals are odd."""
-        if not self.robust or step not in SHAPE_STEPS:
+        if not self.robust or problem.is_dual or step not in SHAPE_STEPS:
             return
         rows = slice(None, None, -(-len(problem.y) // noise.MOST_ROWS))
         matrix, coef = (
@@ -157,6 +163,7 @@ class Normal(Outcome):
         parts.noise[:] = np.mean(np.abs(residuals) / self.shape.sizes(linear.T))
         if self.leverages is None:
             precision = (
-                matrix.T @ matrix + parts.noise_std[0] ** 2 * problem.prior.precision(parts)[0]
+                matrix.T @ matrix
+                + parts.noise_std[0] ** 2 * problem.prior.penalty(parts).dense()[0]
             )
             self.leverages = np.vecdot(matrix @ np.linalg.pinv(precision, hermitian=True), matrix)

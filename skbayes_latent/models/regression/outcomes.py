@@ -11,7 +11,6 @@ from types import SimpleNamespace
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 
 from skbayes_latent._typing import Floats, Integers
 from skbayes_latent.models.gaussian.batches import summer
@@ -51,6 +50,12 @@ class Problem:
     y: Floats
     prior: Prior
     clustering: Clustering | None
+
+    @property
+    def is_dual(self) -> bool:
+        """Whether steps should cost the cube of the rows, rather than of the columns."""
+        n_rows, size = self.matrix.fixed.shape
+        return size > n_rows and self.clustering is None
 
     def offsets(self, parts: SimpleNamespace) -> Floats | float:
         return 0.0 if self.clustering is None else parts.levels[..., self.clustering.groups]
@@ -106,25 +111,3 @@ class Outcome(ABC):
     @abstractmethod
     def tune(self, problem: Problem, parts: SimpleNamespace, step: int) -> None:
         """Adapt `update` after a step of the warm-up."""
-
-
-class Factors:
-    """Cholesky factors L of each walker's precision. Vectors are shaped (walker, size)."""
-
-    def __init__(self, precisions: Floats) -> None:
-        self.lower = np.linalg.cholesky(precisions)
-
-    def _solved(self, vectors: Floats, transposed: bool) -> Floats:
-        pairs = zip(self.lower, vectors, strict=True)
-        return np.array([lapack.dtrtrs(each.T, b, trans=not transposed)[0] for each, b in pairs])
-
-    def whiten(self, vectors: Floats) -> Floats:
-        """Return inv(L) b."""
-        return self._solved(vectors, False)
-
-    def colour(self, vectors: Floats) -> Floats:
-        """Return inv(L') z."""
-        return self._solved(vectors, True)
-
-    def solve(self, vectors: Floats) -> Floats:
-        return self.colour(self.whiten(vectors))

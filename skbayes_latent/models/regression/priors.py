@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from types import SimpleNamespace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from skbayes_latent._typing import Floats, Integers
+from skbayes_latent._typing import Booleans, Floats, Integers
+from skbayes_latent.models.gaussian.batches import summer
+from skbayes_latent.models.regression.curvature import Block, Penalty
 from skbayes_latent.models.regression.matrix import Standard
 
 TAILS = 3.0
@@ -15,6 +17,8 @@ TAILS = 3.0
 ROWS_PER_TERM = 5
 """With this many rows a term, the prior may be worth as many rows as there are terms. Its limit
 falls with the square of the rows."""
+STRONG_TERMS = 4
+"""Where rows are few, all terms together are expected to do no more than this many weak ones."""
 INTERCEPT_SCALE = 10.0
 LEVEL_SHRINKAGE = 0.2
 """Few rows narrow the scale of levels to no less than this share of their weak one."""
@@ -35,21 +39,34 @@ class Prior(ABC):
     """Given a walker's `penalties`, it is normal."""
 
     n_penalties: int
+    is_stretched: Booleans
+    """(column): whether its coefficient has the scale that is learned"""
 
     def start(self, parts: SimpleNamespace) -> None:
         parts.penalties[:] = 1.0
 
     @abstractmethod
-    def precision(self, parts: SimpleNamespace) -> Floats:
-        """Return that of each output's coefficients, shaped (walker, column, column)."""
+    def penalty(self, parts: SimpleNamespace) -> Penalty:
+        """Return the precision of each output's coefficients."""
+
+    def log_stretch(self, parts: SimpleNamespace, scale: Any, noise: Any) -> Floats:
+        """Return the log prior, in logs, of the learned scale and the noise, stretched so much."""
+        raise NotImplementedError
+
+    def stretch(self, parts: SimpleNamespace, scale: Any, noise: Any) -> None:
+        """Change the `penalties` to match."""
+        raise NotImplementedError
 
     @abstractmethod
     def update(self, parts: SimpleNamespace, rng: np.random.Generator) -> None:
         """Draw the `penalties`."""
 
     def noise_terms(self, parts: SimpleNamespace) -> tuple[float, Floats | float]:
-        """Return what it adds to the noise's degrees of freedom, and to its sum of squares."""
-        return 0.0, 0.0
+        """Return what it adds to the noise's degrees of freedom, and to its sum of squares.
+
+        Unless it says otherwise, a prior is flat in the noise's standard deviation.
+        """
+        return -1.0, 0.0
 
     @abstractmethod
     def log_density(self, coef: Floats, noise: Floats, free: Floats) -> Floats:
@@ -59,17 +76,13 @@ class Prior(ABC):
 class Flat(Prior):
     """Flat in the coefficients, and in the noise's standard deviation."""
 
-    n_penalties = 0
+    n_penalties, is_stretched = 0, np.zeros(0, dtype=bool)
 
-    def precision(self, parts: SimpleNamespace) -> Floats:
-        n_walkers, _, size = parts.coef.shape
-        return np.zeros((n_walkers, size, size))
+    def penalty(self, parts: SimpleNamespace) -> Penalty:
+        return Penalty(np.zeros_like(parts.coef[:, 0]), [])
 
     def update(self, parts: SimpleNamespace, rng: np.random.Generator) -> None:
         """There is nothing to learn."""
-
-    def noise_terms(self, parts: SimpleNamespace) -> tuple[float, Floats | float]:
-        return -1.0, 0.0
 
     def log_density(self, coef: Floats, noise: Floats, free: Floats) -> Floats:
         return np.log(noise) - 0.5 * free**2
@@ -82,10 +95,18 @@ class Ridge(Prior):
 
     def __init__(self, standard: Standard) -> None:
         self.own = slice(int(standard.intercept), None)
-        self.diagonal = np.diag(np.r_[np.zeros(self.own.start), np.ones(len(standard.terms))])
+        self.is_stretched = np.arange(self.own.start + len(standard.terms)) >= self.own.start
 
-    def precision(self, parts: SimpleNamespace) -> Floats:
-        return self.diagonal * (parts.penalties / parts.noise**2)[..., None]
+    def penalty(self, parts: SimpleNamespace) -> Penalty:
+        weights = parts.penalties / parts.noise**2
+        return Penalty(np.where(self.is_stretched, weights, (10 * INTERCEPT_SCALE) ** -2), [])
+
+    def log_stretch(self, parts: SimpleNamespace, scale: Any, noise: Any) -> Floats:
+        penalty = parts.penalties[:, 0] * (noise / scale) ** 2
+        return 0.5 * np.log(penalty) - np.log(self.is_stretched.sum() + penalty)
+
+    def stretch(self, parts: SimpleNamespace, scale: Any, noise: Any) -> None:
+        parts.penalties[:, 0] *= (noise / scale) ** 2
 
     def _sizes(self, coef: Floats) -> tuple[int, int, Floats]:
         own = coef[..., self.own]
@@ -132,40 +153,52 @@ class Auto(Prior):
             np.zeros(first, dtype=int), first + np.unique(owners, return_inverse=True)[1]
         ]
         self.ranks = np.bincount(self.blocks)
-        self.shape = np.eye(len(self.blocks))
+        self.shapes = []
         self.is_shared = np.arange(len(self.ranks)) >= first
         for family in np.unique(families[families >= 0]):
             own = np.flatnonzero(families == family)
-            self.shape[np.ix_(first + own, first + own)] = _exchangeable(matrix[:, first + own])
+            self.shapes.append(Block.of(first + own, _exchangeable(matrix[:, first + own])))
             self.is_shared[self.blocks[first + own[0]]] = False
 
         n_terms, (row_noise, weak, weak_levels) = max(1, len(families)), scales
         most_rows = n_terms * (ROWS_PER_TERM * n_terms / n_rows) ** 2
         narrowest = row_noise / np.sqrt(most_rows)
-        self.limits = (weak if narrowest >= weak_levels else narrowest), weak
+        widest = max(narrowest, weak * min(1.0, np.sqrt(STRONG_TERMS / n_terms)))
+        self.limits = (weak, weak) if narrowest >= weak_levels else (narrowest, widest)
         level_scale = np.clip(2 * narrowest, LEVEL_SHRINKAGE * weak_levels, weak_levels)
         self.scales = np.where(np.arange(len(self.ranks)) < first, INTERCEPT_SCALE, level_scale)
-        self.members = 1.0 * (self.blocks[:, None] == np.arange(len(self.ranks)))
+        self.members = summer(self.blocks, len(self.ranks))
+        self.is_stretched = self.is_shared[self.blocks] & (self.limits[0] < self.limits[1])
         self.n_penalties = len(self.ranks) + 1
 
     def _squared_scales(self, shared: Floats) -> Floats:
         return np.where(self.is_shared, shared[:, None], self.scales) ** 2
 
     def _squares(self, coef: Floats) -> Floats:
-        return np.sum(coef * (coef @ self.shape), axis=1) @ self.members
+        shaped = Penalty(np.ones_like(coef[:, 0]), self.shapes).times(coef)
+        return (self.members @ np.sum(coef * shaped, axis=1).T).T
 
     def start(self, parts: SimpleNamespace) -> None:
         parts.penalties[:, -1] = np.clip(len(self.blocks) ** -0.5, *self.limits)
         parts.penalties[:, :-1] = 1 / self._squared_scales(parts.penalties[:, -1])
 
-    def precision(self, parts: SimpleNamespace) -> Floats:
-        return self.shape * parts.penalties[:, self.blocks, None]
+    def penalty(self, parts: SimpleNamespace) -> Penalty:
+        return Penalty(parts.penalties[:, self.blocks], self.shapes)
+
+    def log_stretch(self, parts: SimpleNamespace, scale: Any, noise: Any) -> Floats:
+        (low, high), shared = self.limits, scale * parts.penalties[:, -1]
+        is_inside = (low <= shared) & (shared <= high)
+        return np.where(is_inside, np.log(scale * noise), -np.inf)
+
+    def stretch(self, parts: SimpleNamespace, scale: Any, noise: Any) -> None:
+        parts.penalties[:, -1] *= scale
+        parts.penalties[:, :-1] /= np.where(self.is_shared, np.reshape(scale, (-1, 1)) ** 2, 1.0)
 
     def update(self, parts: SimpleNamespace, rng: np.random.Generator) -> None:
         rates = TAILS * self._squared_scales(parts.penalties[:, -1]) + self._squares(parts.coef)
         precisions = rng.gamma(0.5 * (TAILS + parts.coef.shape[1] * self.ranks), 2 / rates)
         parts.penalties[:, :-1] = precisions
-        if self.limits[0] < self.limits[1] and self.is_shared.any():
+        if self.is_stretched.any():
             shape = 0.5 * (TAILS * self.is_shared.sum() + 1)
             rate = 0.5 * TAILS * precisions[:, self.is_shared].sum(axis=1)
             low, high = (special.gammaincc(shape, rate * end**2) for end in self.limits)
@@ -177,7 +210,9 @@ class Auto(Prior):
         squared = self._squared_scales(low + (high - low) * special.ndtr(free))
         counts = coef.shape[1] * self.ranks
         terms = (TAILS + counts) * np.log1p(self._squares(coef) / (TAILS * squared))
-        return -0.5 * np.sum(terms + counts * np.log(squared), axis=1) - 0.5 * free**2
+        return (
+            -0.5 * np.sum(terms + counts * np.log(squared), axis=1) - 0.5 * free**2 + np.log(noise)
+        )
 
 
 def _exchangeable(block: Floats) -> Floats:
