@@ -20,7 +20,7 @@ from skbayes_latent.models.regression.priors import Scales
 
 CURVATURE_STEPS = (4, 12, 22)
 """The steps of the warm-up after which the curvature is measured again."""
-WANTED_ACCEPTANCE, MOST_LEAPS = 0.8, 24
+WANTED_ACCEPTANCE, FEWEST_LEAPS, MOST_LEAPS = 0.8, 2.0, 24
 N_NEWTON_STEPS, OVERDISPERSION = 6, 1.3
 MOST_JOINT = 300
 """Past this many coefficients, each output takes the same curvature, and none spans them."""
@@ -197,7 +197,7 @@ class Logistic(Outcome):
 
     def tune(self, problem: Problem, parts: SimpleNamespace, step: int) -> None:
         change = math.exp(0.8 * (WANTED_ACCEPTANCE - self.acceptance))
-        self.n_leaps = min(MOST_LEAPS, max(1.0, self.n_leaps * change))
+        self.n_leaps = min(MOST_LEAPS, max(FEWEST_LEAPS, self.n_leaps * change))
         if step in CURVATURE_STEPS:
             self._measure(problem, parts)
 
