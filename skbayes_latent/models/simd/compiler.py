@@ -1,43 +1,136 @@
-"""The three ways in which a function is handed to numba."""
+"""The three ways in which a function is handed to numba.
+
+This file holds all use of numba's private API for compiling and caching, as `lanes` does for code
+generation:
+
+    Dispatcher._cache, caching.NullCache        to put `cache` in the place of numba's own
+    CompileResult._reduce and ._rebuild         a compiled kernel to bytes, and back
+    Codegen.magic_tuple                         the CPU that it was compiled for
+    Compiler.compile_extra                      to pause the garbage collector
+    Compiler.state.library, JITCodeLibrary      to leave a helper unfinished: see `_LinkedOnly`
+"""
 
 import functools
-import re
-import zlib
+import gc
+import hashlib
+import pickle
+import sys
 from collections.abc import Callable
-from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numba
+from numba.core import caching, codegen, compiler, config, serialize
+
+from skbayes_latent.models.simd import cache
+
+KERNELS: list[Any] = []
+"""Every kernel that has been imported."""
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_PACKAGE = Path(__file__).parents[2]
-_IMPORT = re.compile(r"^from skbayes_latent\.([\w.]+) import (.*)", re.MULTILINE)
+_SETTINGS = ("BOUNDSCHECK", "DEBUGINFO_DEFAULT", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE")
+"""numba's settings that change the machine code, so that each choice of them has its own files."""
 
 
 @functools.cache
-def _fingerprint(path: Path) -> int:
-    """Hash a source file and, through their own hashes, those that it imports from the package."""
-    source = path.read_text("utf-8")
-    files = []
-    for module, names in _IMPORT.findall(source):
-        place = _PACKAGE.joinpath(*module.split("."))
-        files += [place / name for name in names.split(", ")] if place.is_dir() else [place]
-    return zlib.crc32(f"{source}{[_fingerprint(f.with_suffix('.py')) for f in files]}".encode())
+def _announce() -> None:
+    print(
+        "skbayes_latent: compiling for this machine, which takes some seconds. "
+        "`python -m skbayes_latent.precompile` does it all in advance.",
+        file=sys.stderr,
+        flush=True,
+    )
+
+
+class _KernelCache(caching.NullCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        # Taken at import, so that an edit made while the process runs cannot mislabel a file.
+        module = function.__module__.removeprefix("skbayes_latent.")
+        self._start = f"{cache.prefix(module)}{function.__name__}-"
+
+    def name(self, signature: Any, machine: Any) -> str:
+        variant = (signature, machine.magic_tuple(), [getattr(config, name) for name in _SETTINGS])
+        return self._start + hashlib.sha256(repr(variant).encode()).hexdigest()[:12]
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        stored = cache.read(self.name(signature, context.codegen()))
+        if stored is None:
+            _announce()
+            return None
+        return compiler.CompileResult._rebuild(context, *pickle.loads(stored))
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if not result.library.has_dynamic_globals:  # Addresses hold in this process alone.
+            cache.write(self.name(signature, result.codegen), serialize.dumps(result._reduce()))
+
+
+class _LinkedOnly(codegen.JITCodeLibrary):
+    """A helper's code, which is optimised and made machine code only as a part of each kernel.
+
+    numba would do both for the helper alone, and again for every helper on the way up.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    @property
+    def codegen(self) -> Any:
+        # With no machine code, there is no address at which to store a Python environment.
+        return SimpleNamespace(set_env=lambda name, environment: None)
+
+
+class _HelperCompiler(compiler.Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _LinkedOnly(self.state.targetctx.codegen(), "helper")
+        return super().define_pipelines()
+
+
+class _KernelCompiler(compiler.Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        # Compiling makes so many objects that searching them for cycles takes a sixth of its time.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
+
+
+def _refuse(*args: Any) -> None:
+    raise RuntimeError(
+        "skbayes_latent cannot run with NUMBA_DISABLE_JIT=1: its kernels use a SIMD type that "
+        "exists only in compiled code. Unset it. To debug a kernel, use NUMBA_BOUNDSCHECK=1."
+    )
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function that Python calls, with a disk cache if numba finds a writable folder."""
-    # numba notices a change to the kernel's own file, but not to the helpers compiled into it.
-    function.__qualname__ += f"_{_fingerprint(Path(function.__code__.co_filename)):08x}"
-    try:
-        return numba.njit(function, cache=True, nogil=True, **_OPTIONS)
-    except RuntimeError:  # numba's answer to a read-only install with no home folder
-        return numba.njit(function, nogil=True, **_OPTIONS)
+    """Compile a function that Python calls, at its first call, and keep it on disk."""
+    if config.DISABLE_JIT:
+        return _refuse
+    dispatcher = numba.njit(function, nogil=True, pipeline_class=_KernelCompiler, **_OPTIONS)
+    if function.__module__.startswith("skbayes_latent."):  # Only these have a fingerprint.
+        dispatcher._cache = _KernelCache(function)
+        KERNELS.append(dispatcher)
+    return dispatcher
 
 
-def helper(function: Callable[..., Any]) -> Any:
+def is_stored(dispatcher: Any) -> bool:
+    """Say whether a kernel has been called, and another process would find all its versions."""
+    machine = dispatcher.targetctx.codegen()
+    names = [dispatcher._cache.name(signature, machine) for signature in dispatcher.signatures]
+    return bool(names) and all(map(cache.read, names))
+
+
+def helper(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that only kernels call."""
-    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+    return numba.njit(
+        function, no_cpython_wrapper=True, pipeline_class=_HelperCompiler, **_OPTIONS, **options
+    )
 
 
 def inner(function: Callable[..., Any]) -> Any:
@@ -45,4 +138,4 @@ def inner(function: Callable[..., Any]) -> Any:
 
     It counts no references, so it must neither allocate nor return an array.
     """
-    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, _nrt=False, **_OPTIONS)
+    return helper(function, forceinline=True, _nrt=False)
