@@ -2,8 +2,10 @@
 
 import numpy as np
 import pandas as pd
+from numpy.testing import assert_array_less
+from scipy.special import ndtri
 
-from skbayes_latent import BayesianImputer, BayesianMissingRegressor
+from skbayes_latent import BayesianImputer, BayesianMissingClassifier, BayesianMissingRegressor
 
 SCALES = np.array([1.0, 100.0, 0.01, 5.0])
 MEAN = np.array([0.0, 500.0, -1.0, 20.0])
@@ -54,10 +56,33 @@ def fit_imputer(X, **options):
     return BayesianImputer(**{"random_state": 0, **options}).fit(X)
 
 
-def fit_regressor(X, **options):
-    """Fit on a y of noise, for tests of what the regressor does with X."""
-    y = np.random.default_rng(5).normal(size=len(X))
+def outcome_for(X):
+    """Return a y that follows the order of X's first numbers, however the table is stored."""
+    cells = pd.DataFrame(np.array(X.filled(np.nan) if np.ma.isMA(X) else X, dtype=object))
+    signal, noise = np.random.default_rng(5).normal(size=(2, len(cells)))
+    for _, column in cells.items():
+        ranks = pd.to_numeric(column.astype(str), errors="coerce").rank().to_numpy()
+        if (seen := ~np.isnan(ranks)).any():
+            signal[seen] = ndtri(ranks[seen] / (seen.sum() + 1))
+            break
+    return signal + noise
+
+
+def fit_regressor(X, y=None, **options):
+    y = outcome_for(X) if y is None else y
     return BayesianMissingRegressor(**{"random_state": 0, **options}).fit(X, y)
+
+
+def fit_classifier(X, y=None, **options):
+    y = outcome_for(X) > 0 if y is None else y
+    return BayesianMissingClassifier(**{"random_state": 0, **options}).fit(X, y)
+
+
+def assert_agrees(summary, estimates, errors, slack=0.0):
+    """Means and sds are within four Monte Carlo errors, plus `slack` sds, of an outside fit's."""
+    allowed = (4 / np.sqrt(summary["ess"].to_numpy()) + slack) * np.asarray(errors)
+    assert_array_less(np.abs(summary["mean"].to_numpy() - np.asarray(estimates)), allowed)
+    assert_array_less(np.abs(summary["sd"].to_numpy() - np.asarray(errors)), allowed)
 
 
 def z_scores(first, second):

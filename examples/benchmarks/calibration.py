@@ -1,64 +1,140 @@
-"""Do the intervals mean what they say? Simulations in which the truth is known.
+"""Do the regressor's and the classifier's intervals mean what they say? Simulations of known truth.
 
-    python examples/benchmarks/calibration.py [ranks | regressor | derived]
+    python examples/benchmarks/calibration.py [ranks | predictions | coverage] [--replicates N]
+    python examples/benchmarks/calibration.py coverage --only logistic "weak interaction"
 
-The tests run small versions of the first two. The imputer's are in pooled.py.
+The tests run small versions of each. The imputer's are in pooled.py.
 """
 
-import sys
-import warnings
+import argparse
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from pooled import (
-    complete_cases,
-    correlated,
-    covers,
-    hide_by_outcome,
-    simulate_analysis,
-    true_values,
-    with_product,
-)
+from pooled import complete_cases, correlated, covers, hide_by_outcome
 from scipy import stats
 from scipy.special import expit
-from skbayes_latent.models.regression.outcome import Options
-from skbayes_latent.models.regression.regression import RegressionSweep
 from threadpoolctl import threadpool_limits
 
-from skbayes_latent import BayesianMissingRegressor
+from skbayes_latent import BayesianMissingClassifier, BayesianMissingRegressor
+from skbayes_latent.models.columns.encoding import describe_columns, indicator_encoding
 from skbayes_latent.models.gaussian.batches import Batch
-from skbayes_latent.models.sampling.driver import Plan, sample
+from skbayes_latent.models.gaussian.pilot import run_pilot
+from skbayes_latent.models.predictive.blocks import Query
+from skbayes_latent.models.predictive.predictive import Predictive
+from skbayes_latent.models.regression import priors
+from skbayes_latent.models.regression.collapsed import Options
+from skbayes_latent.models.regression.collapsed_move import CollapsedMove
+from skbayes_latent.models.regression.designs import PlainDesign
+from skbayes_latent.models.regression.formulas import FormulaDesign
+from skbayes_latent.models.regression.gap_step import GapStep
+from skbayes_latent.models.regression.logistic import Logistic
+from skbayes_latent.models.regression.matrix import Standard
+from skbayes_latent.models.regression.move import RegressionMove
+from skbayes_latent.models.regression.normal import Normal
+from skbayes_latent.models.regression.outcomes import Problem
+from skbayes_latent.models.regression.predictors import Predictors
+from skbayes_latent.models.sampling.driver import Sampling, sample
+from skbayes_latent.models.simd.lanes import WIDTH
+from skbayes_latent.models.table.mixture import as_mixture
+from skbayes_latent.models.table.model import TableModel
 
+# Ranks. Parameters drawn from the prior are one more draw from the posterior of the data that they
+# give, so their rank among independent walkers is uniform.
+
+N_ROWS, N_RANKED = 50, 7
+COVARIANCE = np.array([[1.0, 0.5], [0.5, 1.0]])
 COEF, INTERCEPT = np.array([1.0, -0.05, 20.0, 0.0]), 3.0
 UNITS = np.array([1.0, 10.0, 0.05, 2.0])
 
 
-def rank_p_values(n_data_sets, move=RegressionSweep, seed=0):
-    """Simulation-based calibration: draw parameters from the prior, and rank them among draws.
+def _ridge_coefficients(size, rng):
+    """The intercept and the noise have invariant priors, so 0 and 1 serve for them."""
+    r2 = rng.beta(0.5, 0.5)
+    return rng.normal(size=size) * np.sqrt(r2 / (1 - r2) / size)
 
-    The intercept and the noise have invariant priors, so any fixed value serves for them. Returns
-    a chi-squared p-value for uniform ranks of each coefficient, the intercept and the noise.
-    """
-    rng, (n_rows, size) = np.random.default_rng(seed), (40, 3)
-    options = Options(True, True, True, np.zeros(size + 1))
-    plan, ranks = Plan(n_walkers=7, n_warmup=60, n_draws=1, width=8), []
-    for _ in range(n_data_sets):
-        freedom = size * (1 + np.exp(rng.logistic()))
-        covariance = stats.invwishart.rvs(freedom, freedom * np.eye(size), random_state=rng)
-        X = rng.multivariate_normal(np.zeros(size), covariance, n_rows, check_valid="ignore")
-        r2 = rng.beta(0.5, 0.5)
-        coef = rng.normal(size=size) * np.sqrt(r2 / (1 - r2) / size)
-        y = X @ coef + rng.normal(size=n_rows)
-        X[rng.random(X.shape) < 0.3 * expit(stats.zscore(y))[:, None] + 0.1] = np.nan
-        batch = Batch(np.column_stack([X, y]), np.zeros((n_rows, 0), dtype=np.intp))
-        run = sample(move(batch, options, plan), plan, seed=int(rng.integers(2**31)))
-        ranks.append((run.draws["line"][:, 0] < [*coef, 0.0, 1.0]).sum(axis=0))
-    counts = [np.bincount(each, minlength=8) for each in np.transpose(ranks)]
+
+def _last_draws(move, n_warmup, rng):
+    plan = replace(move.plan(N_RANKED, 1), n_warmup=n_warmup)
+    draws = sample(move, plan, Sampling(int(rng.integers(2**31)))).draws
+    return {name: each[:, 0].reshape(N_RANKED, -1) for name, each in draws.items()}
+
+
+def regressor_ranks(rng, move=CollapsedMove, size=3):
+    """The collapsed move, which also samples the predictors' Gaussian."""
+    freedom = size * (1 + np.exp(rng.logistic()))
+    covariance = stats.invwishart.rvs(freedom, freedom * np.eye(size), random_state=rng)
+    X = rng.multivariate_normal(np.zeros(size), covariance, N_ROWS, check_valid="ignore")
+    coef = _ridge_coefficients(size, rng)
+    y = X @ coef + rng.normal(size=N_ROWS)
+    batch = Batch.of(np.column_stack([hide_by_outcome(rng, X, y), y]))
+    options = Options(True, True, True, 1e6, np.zeros(size + 1))
+    draws = _last_draws(move(batch, options, run_pilot(batch, 6, rng)), 60, rng)
+    return (draws["theta"] < [*coef, 0.0, 1.0]).sum(axis=0)
+
+
+def _general_draws(X, y, design, standard, outcome, prior, step, rng):
+    """Run the general move. It holds its table model fixed, so that is the true Gaussian here."""
+    numeric = np.zeros(len(COVARIANCE), dtype=bool)
+    encoding = indicator_encoding(describe_columns(X, numeric), numeric)
+    origins, units = encoding.scales.origins, encoding.scales.units
+    precision = np.linalg.inv(COVARIANCE) * np.outer(units, units)
+    truth = as_mixture((-origins / units)[None], precision[None], encoding.levels)
+    predictors = Predictors(Predictive(TableModel(encoding, truth, truth)), len(COVARIANCE))
+    gaps = step(predictors, design, standard, Query(X), y)
+    entries = gaps.matrix.entries(predictors.given(Query(X), y, WIDTH, rng))
+    move = RegressionMove(Problem(gaps.matrix, y, prior, None), outcome, gaps, entries)
+    return _last_draws(move, 40, rng)
+
+
+def _unscaled(size, intercept):
+    return Standard(np.arange(size), np.zeros(size), np.ones(size), intercept)
+
+
+def formula_ranks(rng, step=GapStep):
+    X = rng.multivariate_normal([0, 0], COVARIANCE, N_ROWS)
+    coef, standard = _ridge_coefficients(3, rng), _unscaled(3, True)
+    y = np.column_stack([X, X.prod(axis=1)]) @ coef + rng.normal(size=N_ROWS)
+    design, prior = FormulaDesign.learn("a * b", ["a", "b"], [None] * 2, X), priors.Ridge(standard)
+    gappy = hide_by_outcome(rng, X, y)
+    draws = _general_draws(gappy, y, design, standard, Normal(), prior, step, rng)
+    return (np.hstack([draws["coef"], draws["noise_std"]]) < [0.0, *coef, 1.0]).sum(axis=0)
+
+
+def classifier_ranks(rng, step=GapStep, n_classes=2):
+    """It has no intercept, whose wide prior would leave most data sets a single class."""
+    X, outcome = rng.multivariate_normal([0, 0], COVARIANCE, N_ROWS), Logistic(n_classes)
+    standard, design = _unscaled(2, False), PlainDesign.of([1, 1], np.zeros(2, dtype=bool))
+    prior = priors.Auto(X, design.families, standard, N_ROWS / 2, outcome.scales)
+    spreads = rng.uniform(*prior.limits) / np.sqrt(rng.chisquare(priors.TAILS, 2) / priors.TAILS)
+    coef = spreads * rng.normal(size=(n_classes - 1, 2))
+    y = 1.0 * (X @ coef.T @ outcome.contrasts + rng.gumbel(size=(N_ROWS, n_classes))).argmax(axis=1)
+    gappy = np.where(rng.random(X.shape) < 0.2 + 0.2 * (y[:, None] > 0), np.nan, X)
+    draws = _general_draws(gappy, y, design, standard, outcome, prior, step, rng)["coef"]
+    shorter = np.linalg.norm(draws, axis=1) < np.linalg.norm(coef)
+    return np.append((draws < coef.ravel()).sum(axis=0), shorter.sum())
+
+
+RANKED = {
+    "regressor": regressor_ranks,
+    "formula": formula_ranks,
+    "two classes": classifier_ranks,
+    "three classes": partial(classifier_ranks, n_classes=3),
+}
+
+
+def rank_p_values(ranks, n_data_sets, seed=0):
+    """Return a chi-squared p-value for uniform ranks of each quantity."""
+    rng = np.random.default_rng(seed)
+    every = np.transpose([ranks(rng) for _ in range(n_data_sets)])
+    counts = [np.bincount(each, minlength=N_RANKED + 1) for each in every]
     return stats.chisquare(counts, axis=1).pvalue
 
 
 def regressor_coverage(n_data_sets, seed=0, **options):
-    """Return the coverage of 95% intervals: one row a data set."""
+    """Return the coverage of 95% intervals on normal data: one row a data set."""
     rng, truth, rows = np.random.default_rng(seed), [INTERCEPT, *COEF], []
     for _ in range(n_data_sets):
         X = correlated(rng, 400, 4) * UNITS + [0, 50, 1, -3]
@@ -76,31 +152,99 @@ def regressor_coverage(n_data_sets, seed=0, **options):
     return pd.DataFrame(rows, columns=[*names, "predictions", *(f"{n}, complete" for n in names)])
 
 
-def derived_coverage(n_data_sets, by_outcome, seed=0):
-    """Hand the regressor a product as if it were one more predictor."""
-    rng, truth, rows = np.random.default_rng(seed), true_values("interaction", 3), []
-    for _ in range(n_data_sets):
-        X, y = simulate_analysis(rng, "interaction", truth, by_outcome)
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            table = BayesianMissingRegressor(random_state=rng).fit(with_product(X), y).summary()
-        ours = covers(table["lower"].iloc[:-1], table["upper"].iloc[:-1], truth)
-        warned = any("product" in str(each.message) for each in caught)
-        rows.append([*ours, table["mean"].iloc[-2], warned])
-    return pd.DataFrame(rows, columns=[*truth.index, "estimate", "warned"])
+# Coverage. Each study follows one term, through gaps that depend on y.
 
 
-def show(title, table):
-    print(title, table.mean().round(3).to_dict(), flush=True)
+class Trial(NamedTuple):
+    model: BayesianMissingRegressor | BayesianMissingClassifier
+    full: pd.DataFrame
+    gappy: list[str]
+    y: np.ndarray
+    term: str
+    truth: float
+
+
+def _columns(rng, n_rows, size):
+    return pd.DataFrame(correlated(rng, n_rows, size)).add_prefix("x")
+
+
+def one_slope(rng, shape, noise, n_rows=400):
+    X = _columns(rng, n_rows, 3).assign(x0=lambda table: shape(table["x0"]))
+    y = X @ [0.6, 0.4, -0.3] + noise(X["x0"], rng)
+    return Trial(BayesianMissingRegressor(), X, ["x0"], y, "x0", 0.6)
+
+
+def one_effect_among_many(rng, n_rows=240, size=16):
+    X = _columns(rng, n_rows, size).assign(treated=1.0 * (rng.random(n_rows) < 0.5))
+    y = 0.6 * X["treated"] + rng.normal(size=n_rows)
+    return Trial(BayesianMissingRegressor(), X, ["x0", "x1"], y, "treated", 0.6)
+
+
+def weak_interaction(rng, n_rows=400, size=6):
+    X = _columns(rng, n_rows, size)
+    y = 0.25 * X.sum(axis=1) + 0.2 * X["x0"] * X["x2"] + rng.normal(size=n_rows)
+    return Trial(BayesianMissingRegressor(formula=". + x0:x2"), X, list(X), y, "x0:x2", 0.2)
+
+
+def logistic(rng, n_rows=500):
+    X = _columns(rng, n_rows, 3)
+    X = X.assign(x0=np.exp(0.7 * X["x0"]), x2=X["x2"] > 0.4)
+    y = rng.random(n_rows) < expit(0.7 * X["x0"] + 0.4 * X["x1"] + 0.6 * X["x2"] - 1.5)
+    return Trial(BayesianMissingClassifier(), X.astype({"x2": object}), ["x0", "x2"], y, "x0", 0.7)
+
+
+def _normal(x, rng):
+    return rng.normal(size=len(x))
+
+
+STUDIES = {
+    "lognormal predictor": partial(one_slope, shape=np.exp, noise=_normal),
+    "mostly zero predictor": partial(one_slope, shape=lambda z: 2 * z.clip(0), noise=_normal),
+    "heavy-tailed noise": partial(
+        one_slope, shape=np.asarray, noise=lambda x, rng: 0.6 * rng.standard_t(3, len(x))
+    ),
+    "skewed noise": partial(
+        one_slope, shape=np.asarray, noise=lambda x, rng: rng.exponential(size=len(x))
+    ),
+    "uneven noise": partial(
+        one_slope, shape=np.asarray, noise=lambda x, rng: 0.8 * np.exp(0.4 * x) * _normal(x, rng)
+    ),
+    "one effect among many": one_effect_among_many,
+    "weak interaction": weak_interaction,
+    "logistic": logistic,
+}
+
+
+def replicate(study, n_replicates, seed=0):
+    """Return the term's error, posterior sd and coverage: one row a replicate."""
+    rng, rows = np.random.default_rng(seed), []
+    for _ in range(n_replicates):
+        model, full, gappy, y, term, truth = study(rng)
+        hidden = np.isnan(hide_by_outcome(rng, np.zeros(full.shape), np.asarray(y, dtype=float)))
+        model.set_params(random_state=rng).fit(full.mask(hidden & full.columns.isin(gappy)), y)
+        mean, sd, lower, upper = model.summary().loc[term, ["mean", "sd", "lower", "upper"]]
+        rows.append([truth, mean - truth, sd, lower <= truth <= upper, model.converged_])
+    return pd.DataFrame(rows, columns=["truth", "bias", "sd", "coverage", "converged"])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("parts", nargs="*", default=["ranks", "predictions", "coverage"])
+    parser.add_argument("--replicates", type=int, help="default: 1,000, and 300 for coverage")
+    parser.add_argument("--only", nargs="+", default=[*RANKED, *STUDIES])
+    arguments = parser.parse_args()
+    parts, count, only = arguments.parts, arguments.replicates, arguments.only
+    for name in (name for name in RANKED if "ranks" in parts and name in only):
+        p_values = rank_p_values(RANKED[name], count or 1000)
+        print(f"{name}: p-values of uniform ranks", p_values.round(3), flush=True)
+    if "predictions" in parts:
+        print("normal data", regressor_coverage(count or 1000).mean().round(3).to_dict())
+    for name in (name for name in STUDIES if "coverage" in parts and name in only):
+        table = replicate(STUDIES[name], count or 300)
+        scores = table.mean().to_dict() | {"spread of estimates": table["bias"].std()}
+        print(f"{name}:", ", ".join(f"{k} {v:.3f}" for k, v in scores.items()), flush=True)
 
 
 if __name__ == "__main__":
-    parts = sys.argv[1:] or ["ranks", "regressor", "derived"]
     with threadpool_limits(1):
-        if "ranks" in parts:
-            print("p-values of uniform ranks", rank_p_values(2000).round(3))
-        if "regressor" in parts:
-            show("regressor", regressor_coverage(1000))
-        for by_outcome in (True, False):
-            gaps = "gaps depend on y" if by_outcome else "gaps at random"
-            if "derived" in parts:
-                show(f"derived, {gaps}", derived_coverage(300, by_outcome))
+        main()

@@ -81,7 +81,13 @@ class BayesianMissingClassifier(ClassifierMixin, SupervisedEstimator):
         return self
 
     def _standard_outcome(self, y: Any, n_rows: int) -> Floats:
-        return read_classes(y, self.classes_, n_rows)
+        codes = read_classes(y, self.classes_, n_rows)
+        if (codes < 0).any():
+            raise ValueError(
+                f"Row {np.argmax(codes < 0)} of y holds a class that fit never saw. The classes "
+                f"are {self.classes_.tolist()}."
+            )
+        return codes
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each class's probability, averaged over the coefficients and the row's gaps."""
@@ -105,7 +111,7 @@ class BayesianMissingClassifier(ClassifierMixin, SupervisedEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of `predict`, over the rows where y is known."""
         likeliest = self.predict_proba(X).argmax(axis=1)
-        codes = read_classes(y, self.classes_, len(likeliest), unseen=-1.0)
+        codes = read_classes(y, self.classes_, len(likeliest))
         known = ~np.isnan(codes)
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
         return float(accuracy_score(codes[known], likeliest[known], sample_weight=weights))

@@ -54,7 +54,7 @@ class TableCompleter(OneToOneFeatureMixin, TransformerMixin, LatentEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        fitted = vars(self)
+        fitted = self.__dict__
         for name in fitted.keys() & self._STORED:
             fitted[name] = from_plain(self._STORED[name], fitted[name])
         if "_table_model_" in fitted:

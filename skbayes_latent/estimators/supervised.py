@@ -31,6 +31,15 @@ from skbayes_latent.models.regression.predictors import Predictors
 from skbayes_latent.models.table.fitting import Data
 
 
+def _formula_levels(table: Table) -> list[np.ndarray | None]:
+    """Flags and numbers keep their own dtype, so that a formula can also compute with them."""
+    result = list(table.categories)
+    for column in np.flatnonzero(table.categorical):
+        if not isinstance(table.columns[column].dtype, pd.CategoricalDtype):
+            result[column] = pd.Series(result[column]).infer_objects().to_numpy()
+    return result
+
+
 class SupervisedEstimator(ColumnImportances, TableCompleter):
     posterior_: Draws
     _answers_: Regression | Thetas
@@ -106,9 +115,11 @@ class SupervisedEstimator(ColumnImportances, TableCompleter):
             fit = fit or fit_regression(task, lambda _: plain, sampling)
             names = coefficients.plain_names(schema)
         else:
-            columns = coefficients.column_names(schema.labels)
-            learn = partial(FormulaDesign.learn, self._formula, columns, schema.categories)
+            columns, levels = coefficients.column_names(schema.labels), _formula_levels(table)
+            learn = partial(FormulaDesign.learn, self._formula, columns, levels)
             fit = fit_regression(task, learn, sampling)
+            assert isinstance(fit.answers, Regression)
+            assert isinstance(fit.answers.design, FormulaDesign)
             names = fit.answers.design.names
         accept(fit.result)
         self._table_model_, self._answers_ = fit.table, fit.answers

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
 
 from skbayes_latent._typing import Floats
 from skbayes_latent.inputs.cells import Distinct
@@ -18,8 +17,7 @@ def _cells(y: Any, n_rows: int) -> np.ndarray:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if np.ma.isMaskedArray(y):
-        y = np.where(np.ma.getmaskarray(y), np.nan, y.data)
-    # NumPy turns the NaNs of a list into text if any cell is text, and those are gaps as well.
+        y = np.where(np.ma.getmaskarray(y), None, y.data.astype(object))
     cells = column_or_1d(np.asarray(y), warn=True)
     if len(cells) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but y has {len(cells)} values.")
@@ -37,28 +35,37 @@ def read_outcome(y: Any, n_rows: int) -> Floats:
     return values
 
 
+def _labels(y: Any, n_rows: int) -> pd.Series:
+    cells = _cells(y, n_rows)
+    # NumPy makes floats of nullable integers that have gaps, and would round long ones.
+    if cells.dtype.kind == "f" and hasattr(y, "to_list"):
+        return pd.Series(y.to_list(), dtype=object, name="y")
+    return pd.Series(cells, name="y")
+
+
 def learn_classes(y: Any, n_rows: int) -> tuple[np.ndarray, Floats]:
     """Return the classes, sorted as scikit-learn's metrics expect, and each row's number."""
-    cells = _cells(y, n_rows)
-    column = pd.Series(cells, name="y")
+    column = _labels(y, n_rows)
     distinct = Distinct.of(column, np.nan)
-    if cells.dtype.kind == "f":
-        if np.isinf(cells).any():
-            raise ValueError("Input y contains infinity.")
-        check_classification_targets(cells[~distinct.gaps])
+    for value in distinct.values:
+        if isinstance(value, float | np.floating) and not float(value).is_integer():
+            raise ValueError(
+                "Input y contains infinity."
+                if np.isinf(value)
+                else f"Unknown label type: continuous. A class cannot be {value}. Use "
+                "BayesianMissingRegressor, or pass the classes as text."
+            )
     levels = find_levels(column, distinct)
     if len(levels) < 2:
         raise ValueError(
             f"A classifier needs two classes; y has {len(levels)} class(es): {levels}."
         )
-    classes = levels.astype(cells.dtype) if cells.dtype != object else levels
-    if pd.api.types.infer_dtype(classes) in ("boolean", "integer", "floating"):
-        classes = np.array(classes.tolist(), dtype=None if cells.dtype == object else cells.dtype)
+    classes = pd.Series(levels, dtype=column.dtype).infer_objects().to_numpy()
     return classes, distinct.spread(match_levels(distinct.values, levels))
 
 
-def read_classes(y: Any, classes: np.ndarray, n_rows: int, unseen: float = np.nan) -> Floats:
-    """Return each row's class number; `unseen` for a class that `fit` never saw."""
-    distinct = Distinct.of(pd.Series(_cells(y, n_rows), name="y"), np.nan)
-    places = match_levels(distinct.values, classes.astype(object))
-    return distinct.spread([unseen if place is None else place for place in places])
+def read_classes(y: Any, classes: np.ndarray, n_rows: int) -> Floats:
+    """Return each row's class number; -1 for a class that `fit` never saw."""
+    distinct = Distinct.of(_labels(y, n_rows), np.nan)
+    places = match_levels(distinct.values, pd.Series(classes).to_numpy(dtype=object))
+    return distinct.spread([-1 if place is None else place for place in places])

@@ -1,4 +1,4 @@
-"""scikit-learn's rules, for the imputer and the regressor."""
+"""scikit-learn's rules, for the imputer, the regressor and the classifier."""
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -10,22 +10,31 @@ from numpy.testing import assert_array_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import SelectFromModel
 from sklearn.utils import estimator_checks
-from support import SCALES, fit_imputer, fit_regressor, hide, mixed_frame, normal_table
+from support import (
+    SCALES,
+    fit_classifier,
+    fit_imputer,
+    fit_regressor,
+    hide,
+    mixed_frame,
+    normal_table,
+)
 
-from skbayes_latent import BayesianImputer, BayesianMissingRegressor
+from skbayes_latent import BayesianImputer, BayesianMissingClassifier, BayesianMissingRegressor
 from skbayes_latent.models.sampling import driver
 
-both = pytest.mark.parametrize("fit", [fit_imputer, fit_regressor])
+every = pytest.mark.parametrize("fit", [fit_imputer, fit_regressor, fit_classifier])
+KINDS = [BayesianImputer, BayesianMissingRegressor, BayesianMissingClassifier]
 
 
-@estimator_checks.parametrize_with_checks([BayesianImputer(), BayesianMissingRegressor()])
+@estimator_checks.parametrize_with_checks([kind() for kind in KINDS])
 def test_default_checks(estimator, check):
     check(estimator)
 
 
 # The set_output checks fit on a frame and transform an array, and scikit-learn warns of that.
 @pytest.mark.filterwarnings("ignore:X (does not have valid|has) feature names")
-@pytest.mark.parametrize("kind", [BayesianImputer, BayesianMissingRegressor])
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     "check",
     [
@@ -44,7 +53,7 @@ def test_name_and_output_checks(kind, check):
     getattr(estimator_checks, check)(kind.__name__, kind())
 
 
-@both
+@every
 def test_a_failed_or_interrupted_fit_changes_nothing(fit, monkeypatch):
     X = hide(normal_table(60))
     fitted = fit(X)
@@ -56,15 +65,15 @@ def test_a_failed_or_interrupted_fit_changes_nothing(fit, monkeypatch):
     monkeypatch.setattr(driver.Sweep, "propose", interrupt)
     for model in (fitted, blank):
         with pytest.raises(KeyboardInterrupt):
-            model.fit(X[:, :2], np.arange(60.0))
+            model.fit(X[:, :2], np.arange(60.0) % 2)
         with pytest.raises(ValueError, match="infinity"):
-            model.fit(np.full((60, 3), np.inf), np.arange(60.0))
+            model.fit(np.full((60, 3), np.inf), np.arange(60.0) % 2)
     assert_array_equal(fitted.transform(X), before)
     with pytest.raises(NotFittedError):
         blank.transform(X)
 
 
-@both
+@every
 def test_threads_share_a_fitted_estimator(fit):
     X = hide(normal_table(400))
     model = fit(X)
@@ -77,7 +86,7 @@ def test_threads_share_a_fitted_estimator(fit):
             assert_array_equal(result, use(0))
 
 
-@both
+@every
 def test_numpy_s_global_seed_repeats_an_unseeded_fit(fit):
     X, results = hide(normal_table(60)), []
     for seed in (1, 1, 2):
@@ -111,7 +120,7 @@ def test_selectors_choose_columns_or_say_how():
     assert SelectFromModel(regressor).fit(X, X[:, 2] + y / 20).get_support(True).tolist() == [2]
 
 
-@both
+@every
 def test_pickles_hold_no_rows_and_no_private_class(fit):
     frame = hide(mixed_frame())
     model = fit(frame)
@@ -121,13 +130,13 @@ def test_pickles_hold_no_rows_and_no_private_class(fit):
     assert pickle.loads(stored).transform(frame).equals(model.transform(frame))
 
 
-@both
+@every
 def test_pickles_do_not_grow_with_rows(fit):
     small, large = (len(pickle.dumps(fit(hide(normal_table(n))))) for n in (300, 6000))
     assert large <= small
 
 
-@both
+@every
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -1,4 +1,4 @@
-"""Tables that break other tools. Each test runs on the imputer and on the regressor."""
+"""Tables that break other tools. Each runs on the imputer, the regressor and the classifier."""
 
 import io
 
@@ -11,12 +11,20 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from scipy import sparse
-from support import fit_imputer, fit_regressor, hide, mixed_frame, normal_table, nrmse
+from support import (
+    fit_classifier,
+    fit_imputer,
+    fit_regressor,
+    hide,
+    mixed_frame,
+    normal_table,
+    nrmse,
+)
 
 from skbayes_latent import BayesianImputer, BayesianMissingRegressor
 
 
-@pytest.fixture(params=[fit_imputer, fit_regressor])
+@pytest.fixture(params=[fit_imputer, fit_regressor, fit_classifier])
 def fit(request):
     return request.param
 
@@ -55,11 +63,13 @@ def test_a_file_read_with_the_wrong_separator_is_refused(fit, separator):
         fit(pd.read_csv(io.StringIO(text)))
 
 
+# Two observed values cannot settle a coefficient, and a fit may say so.
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_constant_and_nearly_empty_columns(fit):
     X = hide(np.column_stack([normal_table(80), np.full(80, 0.1), np.zeros((80, 2))]))
     X[:, 5:] = np.nan
     X[0, 5], X[:2, 6] = 7.0, [1.0, 3.0]
-    for result in everything(fit(X), X):
+    for result in everything(fit(X, n_draws=40), X):
         assert np.isfinite(result).all()
         assert (result[:, 4] == 0.1).all()
         assert (result[:, 5] == 7.0).all()
@@ -312,6 +322,9 @@ def test_a_row_is_filled_the_same_alone_shuffled_and_with_any_n_jobs(fit):
         call, expected = getattr(model, method), getattr(model, method)(X)
         assert_array_equal(call(X[order]), expected[order])
         assert_array_equal(np.concatenate([call(row[None]) for row in X[:20]]), expected[:20])
+    if hasattr(model, "predict_proba"):  # A matrix product rounds by the size of its batch.
+        alone = np.concatenate([model.predict_proba(row[None]) for row in X[:20]])
+        assert_allclose(alone, parallel.predict_proba(X)[:20], rtol=1e-12)
     assert_array_equal(everything(parallel, X), everything(model, X))
 
 
@@ -336,8 +349,8 @@ def test_bad_new_rows_are_refused(fit, X, message):
 def test_stated_limits(fit):
     with pytest.raises(ValueError, match="at least one row"):
         fit(pd.DataFrame(columns=range(4)))
-    with pytest.raises(ValueError, match="2,001 columns, and the limit is 2,000"):
-        fit(np.zeros((5, 2001)))
+    with pytest.raises(ValueError, match="50,001 columns, and the limit is 50,000"):
+        fit(np.zeros((5, 50_001)))
     with pytest.raises(ValueError, match="'id' has 5,001 levels, and the limit is 5,000"):
         fit(pd.DataFrame({"id": pd.Categorical(range(5001))}))
     with pytest.raises(ValueError, match="more than one column named 'a'"):

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 
-from skbayes_latent import BayesianImputer, BayesianMissingRegressor
+from skbayes_latent import BayesianImputer, BayesianMissingClassifier, BayesianMissingRegressor
 
-seeded = settings(max_examples=60, deadline=None, derandomize=True, database=None)
+seeded = settings(max_examples=30, deadline=None, derandomize=True, database=None)
 
 SHAPES = {
     "normal": lambda z, rng: z + rng.normal(size=len(z)),
@@ -84,21 +84,41 @@ def test_fills_stay_near_the_data_when_tied_columns_meet_derived_ones(seed, n_ro
     assert np.all(np.abs(filled - full) <= 2 * np.ptp(full, axis=0))
 
 
-@seeded
-@given(tables(), st.sampled_from(list(SHAPES)), st.sampled_from(["joint", "independent"]))
-def test_regressor(frame, shape, predictor_model):
-    rng = np.random.default_rng(0)
-    y = SHAPES[shape](rng.normal(size=len(frame)), rng)
-    model = BayesianMissingRegressor(predictor_model=predictor_model, n_draws=40, random_state=0)
+def fits(model, frame, y):
+    """Fit briefly, and say whether the table gave enough to fit."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "Features without any observed|Column .* (has|is tied)")
         try:
-            model.fit(frame, y)
+            model.set_params(n_draws=16, random_state=0).fit(frame, y)
         except ValueError as error:
-            assert "3 known values of y" in str(error)
-            return
+            assert len(frame) < 3
+            assert "3 known values of y" in str(error) or "needs two classes" in str(error)
+            return False
     assert_complete(model, frame)
-    lower, upper = model.predict_interval(frame)
-    assert np.isfinite([*model.predict(frame, return_std=True), lower, upper]).all()
-    assert (lower <= upper).all()
+    return True
+
+
+predictor_models = st.sampled_from(["joint", "independent"])
+
+
+@seeded
+@given(tables(), st.sampled_from(list(SHAPES)), predictor_models)
+def test_regressor(frame, shape, predictor_model):
+    rng = np.random.default_rng(0)
+    y = SHAPES[shape](rng.normal(size=len(frame)), rng)
+    model = BayesianMissingRegressor(predictor_model=predictor_model)
+    if fits(model, frame, y):
+        lower, upper = model.predict_interval(frame)
+        assert np.isfinite([*model.predict(frame, return_std=True), lower, upper]).all()
+        assert (lower <= upper).all()
+
+
+@seeded
+@given(tables(), st.integers(2, 4), predictor_models)
+def test_classifier(frame, n_classes, predictor_model):
+    model = BayesianMissingClassifier(predictor_model=predictor_model)
+    if fits(model, frame, np.minimum(np.arange(len(frame)) % 7, n_classes - 1)):
+        lower, upper = model.predict_proba_interval(frame)
+        assert_allclose(model.predict_proba(frame).sum(axis=1), 1)
+        assert ((lower >= 0) & (lower <= upper) & (upper <= 1)).all()

@@ -2,13 +2,23 @@ import emcee
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
-from support import COVARIANCE, MEAN, conditional, hide, mixed_frame, normal_table
+from support import (
+    COVARIANCE,
+    MEAN,
+    assert_agrees,
+    conditional,
+    hide,
+    mixed_frame,
+    normal_table,
+    z_scores,
+)
 
 from skbayes_latent import BayesianImputer, BayesianMissingRegressor
 
@@ -72,7 +82,7 @@ def test_rows_without_y_inform_the_predictors():
     assert model.score(X, y) == model.score(X[:40], y[:40])
 
 
-@pytest.mark.parametrize("prior", ["ridge", "flat"])
+@pytest.mark.parametrize("prior", ["auto", "ridge", "flat"])
 @pytest.mark.parametrize("share", [0, 0.2])
 def test_an_exact_line_and_a_constant(prior, share):
     X, y = linear(100, noise=0)
@@ -83,6 +93,13 @@ def test_an_exact_line_and_a_constant(prior, share):
     assert_allclose(exact.predict(X), y, atol=1e-4)
     assert exact.noise_std_ < 1e-4
     assert_allclose(level.predict(hide(X)), 7, atol=1e-4)
+
+
+@pytest.mark.parametrize("formula", [None, "x0 * x1"])
+def test_an_exact_relation_among_skewed_columns_with_gaps(formula):
+    X = np.random.default_rng(0).lognormal(size=(100, 2))
+    y = X @ [2, 1] + (X.prod(axis=1) if formula else 0)
+    assert_allclose(fit(hide(X), y, formula=formula).predict(X), y, atol=1e-3)
 
 
 def test_a_frame_with_levels_matches_least_squares():
@@ -124,7 +141,7 @@ def test_more_columns_than_rows():
     lower, upper = model.predict_interval(X[40:])
     assert model.score(X[40:], y[40:]) > 0.7
     assert np.mean((lower < y[40:]) & (y[40:] < upper)) > 0.88
-    with pytest.raises(ValueError, match="Use prior='ridge'"):
+    with pytest.raises(ValueError, match="Use prior='auto'"):
         fit(X[:40], y[:40], prior="flat")
 
 
@@ -143,11 +160,76 @@ def test_an_empty_column_changes_nothing():
     assert_allclose(model.coef_, [*fit(X, y).coef_, 0])
 
 
-def test_a_wild_predictor_is_set_aside_aloud():
-    X, y = linear(200)
-    X[7, 0] = 1e6
-    with pytest.warns(UserWarning, match="such as 1e\\+06 in row 7"):
-        assert fit(X, y).coef_[0] == pytest.approx(1, abs=0.25)
+def test_a_far_row_is_data_and_is_never_left_out():
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(size=(200, 2))
+    X[7] *= 300
+    y = X @ [2, 1] + rng.normal(size=200)
+    model = fit(X, y)
+    exact = sm.OLS(y, sm.add_constant(X)).fit()
+    assert_allclose(model.predict(X[7:8]), exact.fittedvalues[7], atol=0.5)
+    assert model.score(X, y) > 0.99
+
+
+NOISES = {
+    "normal": lambda x, rng: rng.normal(size=len(x)),
+    "heavy": lambda x, rng: rng.standard_t(3, len(x)),
+    "skewed": lambda x, rng: rng.exponential(size=len(x)),
+    "uneven": lambda x, rng: np.exp(0.7 * x) * rng.normal(size=len(x)),
+}
+
+
+@pytest.mark.parametrize("noise", NOISES)
+@pytest.mark.parametrize("formula", [None, "."], ids=["plain", "formula"])
+def test_auto_agrees_with_least_squares_and_its_sandwich(noise, formula):
+    X, line = linear(600, noise=0)
+    y = line + NOISES[noise](X[:, 0], np.random.default_rng(2))
+    exact = sm.OLS(y, sm.add_constant(X)).fit(cov_type="nonrobust" if noise == "normal" else "HC3")
+    model = fit(X, y, formula=formula)
+    assert_agrees(model.summary().iloc[:-1], exact.params, exact.bse)
+    assert abs(model.noise_std_ - exact.scale**0.5) < 0.3 * model.posterior_["noise_std"].std()
+
+
+def test_prediction_intervals_follow_uneven_noise():
+    X, line = linear(3000, noise=0)
+    y = line + NOISES["uneven"](X[:, 0], np.random.default_rng(2))
+    lower, upper = fit(X[:1000], y[:1000]).predict_interval(X[1000:], 0.9)
+    covered, large = (lower < y[1000:]) & (y[1000:] < upper), X[1000:, 0] > 0
+    for half in (covered[large], covered[~large]):
+        assert abs(half.mean() - 0.9) < 4 * np.sqrt(0.09 / len(half) + 0.09 / 500)
+
+
+def towns():
+    """One town of 2 rows and one of 60 lie equally far above four others."""
+    rng = np.random.default_rng(0)
+    town = np.repeat(list("abcdef"), [60, 60, 60, 60, 60, 2])
+    noise = pd.Series(rng.normal(size=len(town)))
+    x = rng.normal(size=len(town))
+    y = np.isin(town, ["e", "f"]) + 0.3 * x + noise - noise.groupby(town).transform("mean")
+    return pd.DataFrame({"town": town, "x": x}), y
+
+
+def test_rare_levels_are_shrunk_more_than_common_ones():
+    means = fit(*towns()).summary()["mean"]
+    assert 0.3 < means["town[f]"] < means["town[e]"] - 0.1
+    assert means["town[e]"] > 0.9
+
+
+@pytest.mark.parametrize("share", [0, 0.2])
+def test_no_answer_depends_on_the_reference_level_or_the_order_of_columns(share):
+    X, y = towns()
+    X["x"] = hide(X["x"].to_numpy(), share)
+    other = X[["x", "town"]].astype({"town": pd.CategoricalDtype(list("fedcba"))})
+    first, second = (fit(each, y).summary() for each in (X, other))
+    second.loc["town[a]", "mean"] *= -1
+    same = ["x", "noise_std"]
+    assert (
+        z_scores(
+            first.loc[[*same, "town[f]"]].set_axis(range(3)),
+            second.loc[[*same, "town[a]"]].set_axis(range(3)),
+        ).max()
+        < 4
+    )
 
 
 @pytest.mark.parametrize("derive", [lambda a, b: a * b, lambda a, b: 3 * (a - 1) ** 2 + 5])

@@ -13,15 +13,15 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal, assert_series_equal
-from support import fit_imputer, fit_regressor, hide, mixed_frame, normal_table
+from support import fit_classifier, fit_imputer, fit_regressor, hide, mixed_frame, normal_table
 
 from skbayes_latent import BayesianMissingRegressor
 
-both = pytest.mark.parametrize("fit", [fit_imputer, fit_regressor])
+every = pytest.mark.parametrize("fit", [fit_imputer, fit_regressor, fit_classifier])
 NAMES = [f"S-{k:03d}" for k in range(100)]
 
 
-@both
+@every
 def test_identifiers_ride_along_and_change_no_fill(fit):
     plain = hide(mixed_frame(100)[["size", "weight", "kind"]])
     frame = plain.assign(name=NAMES, card=2**62 + np.arange(100))
@@ -69,7 +69,7 @@ def test_passthrough_in_an_array():
     assert np.isfinite(filled[:, [0, 2, 3]]).all()
 
 
-@both
+@every
 def test_dates_and_durations_are_modelled(fit):
     rng = np.random.default_rng(0)
     age = rng.uniform(20, 60, 150)
@@ -88,7 +88,7 @@ def test_dates_and_durations_are_modelled(fit):
     assert (lower <= upper).all(axis=None)
 
 
-@both
+@every
 def test_a_rare_level_among_numerals_passes_through(fit):
     frame = pd.DataFrame({"rooms": ["1", "2", "3", "4"] * 10, "x": normal_table(40)[:, 0]})
     model, new = fit(frame), pd.DataFrame({"rooms": ["5+", "2", None], "x": [np.nan, 0, 0]})
@@ -102,7 +102,7 @@ def test_a_rare_level_among_numerals_passes_through(fit):
 
 
 @pytest.mark.filterwarnings("ignore:.*without any observed values")
-@both
+@every
 def test_text_in_a_column_that_was_empty(fit):
     frame = pd.DataFrame({"x": hide(np.arange(30.0)), "note": np.nan})
     model = fit(frame)
@@ -111,7 +111,7 @@ def test_text_in_a_column_that_was_empty(fit):
     assert set(filled.iloc[:, 1:].to_numpy().ravel()) <= {"call back"}
 
 
-@both
+@every
 def test_other_frames_to_pandas_and_empty_or_null_chunks(fit):
     frame = hide(mixed_frame(100)).reset_index(drop=True).assign(name=NAMES)
     frame["day"] = pd.date_range("2020", periods=100)
@@ -120,8 +120,10 @@ def test_other_frames_to_pandas_and_empty_or_null_chunks(fit):
         for result in (model.transform(X[:0]), model.sample_imputations(X[:0], 1)[0]):
             assert (type(result), result.shape) == (type(X), (0, 8))
         assert model.imputation_interval(X[:0])[0].shape == (0, 8)
-        if hasattr(model, "predict"):
+        if hasattr(model, "predict_interval"):
             assert model.predict(X[:0]).shape == model.predict_interval(X[:0])[0].shape == (0,)
+        if hasattr(model, "predict_proba"):
+            assert (model.predict(X[:0]).shape, model.predict_proba(X[:0]).shape) == ((0,), (0, 2))
     for build in (pl.DataFrame, pa.Table.from_pylist):
         filled = pa.table(model.transform(build([dict.fromkeys(frame) | {"name": "new"}])))
         assert not any(column.null_count for column in filled.columns)

@@ -114,7 +114,7 @@ class Answers:
         with np.errstate(invalid="ignore", over="ignore"):
             linear = matrix.times(entries, outcome.slopes(fit.coef))
         linear[:, : outcome.n_outputs] += fit.offsets(query.groups, np.arange(len(linear)))
-        is_defined = np.isfinite(linear).all(axis=1)
+        is_defined = np.asarray(np.isfinite(linear).all(axis=1))
         for row in np.flatnonzero(~is_defined.any(axis=0)):
             refuse_undefined(fit.design, fit.standard, matrix.dense(entries[0])[row])
         return np.where(is_defined[:, None], linear, 0.0), 1.0 * is_defined
@@ -148,11 +148,8 @@ class Answers:
         for column, effect in effects.items():
             values[:, column] = effect[np.nan_to_num(values[:, column]).astype(np.intp)]
         values[missing] = self.predictors.means(query, self.n_jobs, effects)
-        slopes, origins, is_number = (
-            np.zeros(values.shape[1]),
-            np.zeros(values.shape[1]),
-            np.isnan(design.levels),
-        )
+        slopes, origins = np.zeros((2, values.shape[1]))
+        is_number = np.isnan(design.levels)
         slopes[design.columns], own = np.where(is_number, raw, 1.0), is_number[standard.terms]
         origins[design.columns[standard.terms[own]]] = standard.origins[own]
         base = coef[0] * standard.intercept - raw[standard.terms[~own]] @ standard.origins[~own]
@@ -199,9 +196,8 @@ def refuse_undefined(design: Any, standard: Standard, row: Floats) -> None:
 def thinned(draws: dict[str, Floats]) -> SimpleNamespace:
     """Return `KEPT_DRAWS` of the snapshots, centred on all the draws of the coefficients."""
     kept = {
-        name[5:]: np.concatenate(each.swapaxes(0, 1))
-        for name, each in draws.items()
-        if name[:5] == "kept_"
+        name: np.concatenate(draws[f"kept_{name}"].swapaxes(0, 1))
+        for name in ("coef", "noise", "level_std", "levels")
     }
     count = len(kept["coef"])
     chosen = np.resize(np.linspace(0, count - 1, min(count, KEPT_DRAWS)).astype(int), KEPT_DRAWS)

@@ -30,7 +30,7 @@ from skbayes_latent.models.simd.lane_math import exp, gamma, log, normal, total,
 from skbayes_latent.models.simd.lanes import LaneArray, Lanes, spread, sqrt, view, where, zeros
 
 SHORT_SHARE, SHORT_REACH = 0.25, 0.3
-"""This share of the collapsed steps go this much less far, which lets them escape from the tails."""
+"""This share of the collapsed steps go this much less far, so as to escape from the tails."""
 N_PENALTY_STEPS = 3
 
 
@@ -73,7 +73,7 @@ def _project(
     theta: LaneArray,
     loadings: LaneArray,
 ) -> tuple[Lanes, Lanes]:
-    """Return the mean and variance of y given the observed predictors; `loadings` gets inv(L) coef."""
+    """Return the mean and variance of y given the seen predictors. `loadings` gets inv(L) coef."""
     mean = theta[len(theta) - 2]
     for j in seen:
         mean += theta[j] * row[j]

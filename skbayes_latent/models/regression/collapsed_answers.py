@@ -14,6 +14,7 @@ from skbayes_latent.models.predictive.predictive import Predictive
 from skbayes_latent.models.regression import collapsed
 from skbayes_latent.models.regression.answers import Spread, over_rows
 from skbayes_latent.models.simd.lanes import WIDTH, lane_empty, lane_zeros, pack, unpack
+from skbayes_latent.models.table.mixture import Mixture
 
 
 class Thetas(NamedTuple):
@@ -50,11 +51,16 @@ class CollapsedAnswers:
         return over_rows(function, len(probabilities), query, self._cost, self.n_jobs)
 
     @property
+    def _packs(self) -> Mixture:
+        assert isinstance(self.table.packs, Mixture)
+        return self.table.packs
+
+    @property
     def _cost(self) -> int:
         return max(1, self.fit.thetas[..., 0].size // (4 * WIDTH))
 
     def _spread(self, query: Query) -> Spread:
-        batch, packs = self.table.model.encoding.encode(query.values, "scoring"), self.table.packs
+        batch, packs = self.table.model.encoding.encode(query.values, "scoring"), self._packs
         thetas = pack(self.fit.thetas)
         centres, deviations = (lane_empty(len(query), *thetas.shape[:2]) for _ in range(2))
         collapsed.predict(
@@ -71,7 +77,7 @@ class CollapsedAnswers:
 
     def with_outcome(self) -> Predictive:
         """Return the model of a table that has standardised y after the predictors."""
-        model, packs = self.table.model, self.table.packs
+        model, packs = self.table.model, self._packs
         n_packs, _, size, _ = packs.means.shape
         one, thetas = lane_zeros(n_packs, 1), pack(self.fit.thetas[:, 0])
         walkers = collapsed.Walkers(
@@ -79,6 +85,7 @@ class CollapsedAnswers:
         )
         means, precisions = lane_empty(n_packs, size + 1), lane_empty(n_packs, size + 1, size + 1)
         collapsed.join_outcome(walkers, means, precisions)
+        assert isinstance(model.draws, Mixture)
         draws = model.draws._replace(
             means=unpack(means)[:, None], precisions=unpack(precisions)[:, None]
         )

@@ -12,6 +12,7 @@ from skbayes_latent.models.columns.encoding import (
     with_plain_column,
 )
 from skbayes_latent.models.columns.shapes import Shape
+from skbayes_latent.models.gaussian.batches import SPARE_ROWS
 from skbayes_latent.models.gaussian.one_gaussian import most_excess
 from skbayes_latent.models.gaussian.pilot import Pilot, first_rows, run_pilot
 from skbayes_latent.models.predictive.predictive import Predictive
@@ -34,6 +35,8 @@ ROWS_PER_TERM, ROWS_PER_LEVEL = 10, 50
 """With these, and no column that the others all but determine, prior="auto" is as good as flat."""
 MOST_INFLATION = 1e3
 N_PILOT_SWEEPS = 6
+UNSETTLED_SHARE = 0.4
+"""The pilot has not settled if the complete rows' noise has under this share of its variance."""
 NORMALITY_LEVEL = 0.005
 """The general move is right for normal tables too, so a false alarm only costs time."""
 
@@ -84,10 +87,10 @@ def _may_hold(task: Task, shapes: list[Shape], encoding: Encoding) -> bool:
     if task.joint:
         gappy = np.isnan(task.data.values).any(axis=0)
         is_coarse = [len(s.distinct) > 1 and (s.is_rating or s.piles.any()) for s in shapes]
-        if (gappy & is_coarse).any():
+        if np.logical_and(gappy, is_coarse).any():
             return False
     n_known = np.count_nonzero(~np.isnan(task.y))
-    return task.prior != "auto" or (
+    return task.prior != "auto" or bool(
         n_known >= ROWS_PER_TERM * (encoding.n_dimensions + 1)
         and n_known * encoding.levels.frequencies.min(initial=1) >= min(n_known, ROWS_PER_LEVEL)
     )
@@ -98,20 +101,36 @@ def _holds(task: Task, shapes: list[Shape], encoding: Encoding, pilot: Pilot) ->
     rows, first = pilot.completed(0), encoding.levels.n_dimensions
     rows -= rows.mean(axis=0)
     inflation = np.diagonal(np.linalg.inv(pilot.covariance[:-1, :-1]))
-    if task.prior == "auto":
-        fitted = rows[:, :-1] @ np.linalg.lstsq(rows[:, :-1], rows[:, -1])[0]
-        is_odd = noise.is_odd(rows[:, :-1], rows[:, -1] - fitted, fitted)
-        if is_odd or inflation.max(initial=0) > MOST_INFLATION:
-            return False
-    is_tested = np.r_[
-        np.zeros(first, bool), [len(shapes[j].distinct) > 2 for j in encoding.numeric], False
-    ]
-    is_tested = is_tested.astype(bool)
+    if task.prior == "auto" and (inflation.max(initial=0) > MOST_INFLATION or _is_odd(pilot)):
+        return False
+    is_tested = np.zeros(rows.shape[1], dtype=bool)
+    is_tested[first:-1] = [len(shapes[j].distinct) > 2 for j in encoding.numeric]
     if not (task.joint and is_tested.any()) or len(rows) < rows.shape[1] + 3:
         return True
     given, tested = rows[:, :-1][:, ~is_tested[:-1]], rows[:, is_tested]
     residuals = tested - given @ np.linalg.lstsq(given, tested)[0]
     return normality_p_value(residuals, np.zeros(0)) >= NORMALITY_LEVEL
+
+
+def _is_odd(pilot: Pilot) -> bool:
+    """Test the noise of a completion, or of the complete rows if they fit far more closely.
+
+    With little noise, the pilot's gaps have not yet found their places, and would pass for tails.
+    """
+    rows, complete = pilot.completed(0), pilot.batch.rows[pilot.batch.gap_counts == 0]
+    fitted, variance = _least_squares(rows)
+    if len(complete) >= rows.shape[1] + SPARE_ROWS:
+        own_fitted, own_variance = _least_squares(complete)
+        if own_variance < UNSETTLED_SHARE * variance:
+            rows, fitted = complete, own_fitted
+    return noise.is_odd(rows[:, :-1], rows[:, -1] - fitted, fitted)
+
+
+def _least_squares(rows: Floats) -> tuple[Floats, float]:
+    """Return the fitted values of the last column, and the variance of its noise."""
+    matrix = np.column_stack([np.ones(len(rows)), rows[:, :-1]])
+    fitted = matrix @ np.linalg.lstsq(matrix, rows[:, -1])[0]
+    return fitted, float(np.sum((rows[:, -1] - fitted) ** 2) / (len(rows) - rows.shape[1]))
 
 
 def _standard(task: Task, design: PlainDesign, encoding: Encoding) -> Standard:

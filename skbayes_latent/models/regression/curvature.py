@@ -97,7 +97,7 @@ def kernel_of(matrix: Floats) -> Floats:
 
 
 class Dual:
-    """A by Woodbury's identity, in time that is linear in the columns. For fewer rows than those."""
+    """A by Woodbury's identity, in time linear in the columns. For fewer rows than those."""
 
     def __init__(self, matrix: Floats, penalty: Penalty) -> None:
         self.matrix, self.penalty = matrix, penalty

@@ -1,6 +1,7 @@
 """Designs turn completed rows into a model matrix. This is the interface, and plain columns."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -50,7 +51,7 @@ class PlainDesign(NamedTuple):
 
     def filler(self, values: Floats, rows: Integers, terms: Integers) -> Callable[[Floats], Floats]:
         places = np.cumsum(np.isnan(values), dtype=np.intp).reshape(values.shape) - 1
-        return _PlainFiller(places[rows, self.columns[terms]], self.levels[terms])
+        return partial(_filled, places[rows, self.columns[terms]], self.levels[terms])
 
     def effects(self, coef: Floats) -> dict[int, Floats]:
         """Return, for each category column, the effect of each of its levels."""
@@ -58,12 +59,8 @@ class PlainDesign(NamedTuple):
         return {int(column): np.r_[0.0, coef[self.columns == column]] for column in owners}
 
 
-class _PlainFiller(NamedTuple):
-    gaps: Integers
-    levels: Floats
-
-    def __call__(self, fills: Floats) -> Floats:
-        return _coded(np.take(fills, self.gaps, axis=1), self.levels)
+def _filled(gaps: Integers, levels: Floats, fills: Floats) -> Floats:
+    return _coded(np.take(fills, gaps, axis=1), levels)
 
 
 def _coded(cells: Floats, levels: Floats) -> Floats:

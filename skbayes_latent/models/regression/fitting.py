@@ -5,18 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skbayes_latent._typing import Draws, Floats, Integers
+from skbayes_latent._typing import Booleans, Draws, Floats, Integers
 from skbayes_latent.models.columns.encoding import describe_columns, indicator_encoding
+from skbayes_latent.models.gaussian.batches import SPARE_ROWS
 from skbayes_latent.models.predictive.blocks import Query
 from skbayes_latent.models.predictive.predictive import Predictive
 from skbayes_latent.models.regression import density, priors
 from skbayes_latent.models.regression.answers import Regression, thinned
-from skbayes_latent.models.regression.designs import PlainDesign
+from skbayes_latent.models.regression.collapsed_answers import Thetas
+from skbayes_latent.models.regression.designs import Design, PlainDesign
 from skbayes_latent.models.regression.formulas import FormulaDesign
 from skbayes_latent.models.regression.gap_step import GapStep
 from skbayes_latent.models.regression.matrix import ModelMatrix, Standard
 from skbayes_latent.models.regression.move import RegressionMove
-from skbayes_latent.models.regression.outcomes import Clustering, Outcome, Problem
+from skbayes_latent.models.regression.outcomes import GRAM_FLOOR, Clustering, Outcome, Problem
 from skbayes_latent.models.regression.predictors import Predictors
 from skbayes_latent.models.sampling.driver import Result, Sampling, sample, stock_plan
 from skbayes_latent.models.simd.lanes import WIDTH
@@ -44,8 +46,7 @@ class Task:
 @dataclass(frozen=True)
 class Fit:
     table: Predictive
-    answers: tuple
-    """What predictions need, as a named tuple of arrays."""
+    answers: Regression | Thetas
     standard: Standard
     draws: Draws
     """`coef` (walker, draw, output, column), `noise_std` and `level_std`"""
@@ -82,8 +83,9 @@ def fit_regression(
     design, terms = _first_completion(predictors, every, task.y, make_design, rng)
     standard = Standard.of(terms, task.intercept)
 
-    known = np.flatnonzero(~np.isnan(task.y))
-    query, y, terms = every.take(known), task.y[known], standard.apply(terms)
+    terms = standard.apply(terms)
+    known = _informative_rows(task, terms, np.isnan(every.values), design)
+    query, y = every.take(known), task.y[known]
     gaps = GapStep(predictors, design, standard, query, y)
     matrix = gaps.matrix
     prior = _prior(task, terms, known, design.families, standard)
@@ -136,6 +138,21 @@ def _first_completion(
         f"The term {design.names[term]!r} is undefined in {len(rows):,} row(s) of X, such as row "
         f"{row}, as is the logarithm of zero."
     )
+
+
+def _informative_rows(task: Task, terms: Floats, missing: Booleans, design: Design) -> Integers:
+    """Return the rows with a y, or only the complete ones if they fit it exactly.
+
+    Then the others can add nothing, and no proposal of their gaps would ever be accepted.
+    """
+    known, size = np.flatnonzero(~np.isnan(task.y)), terms.shape[1]
+    complete = known[~design.reads(missing[known]).any(axis=1)]
+    y, own = task.y[complete], terms[complete]
+    if len(complete) == len(known) or len(np.unique(y)) < size + SPARE_ROWS:
+        return known
+    coef, _, rank, _ = np.linalg.lstsq(own, y)
+    is_exact = np.mean((y - own @ coef) ** 2) < GRAM_FLOOR and task.data.groups is None
+    return complete if is_exact and rank == np.linalg.matrix_rank(terms) else known
 
 
 def _defined(matrix: ModelMatrix, entries: Floats) -> np.ndarray:

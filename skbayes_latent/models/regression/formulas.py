@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from formulaic import Formula, ModelSpec, SimpleFormula
+from formulaic import FactorValues, Formula, ModelSpec, SimpleFormula
 from formulaic.errors import FormulaicError
 from formulaic.parser.types import Factor
 from formulaic.transforms import TRANSFORMS, basis_spline
@@ -19,7 +19,7 @@ from skbayes_latent.models.gaussian.batches import BLOCK_CELLS
 _QUOTED = re.compile(r"""\bQ\((['"])(.*?)\1\)""")
 _KNOWN = TRANSFORMS.keys() | {"int", "float", "bool"}
 _TICKED = re.compile(r"`([^`]*)`")
-_AS_LEVELS = re.compile(r"C\(`?([^`,()]+)`?[,)]")
+_AS_LEVELS = re.compile(r"""C\((`[^`]*`|Q\((['"]).*?\2\)|\w+)[,)]""")
 
 
 @stateful_transform
@@ -28,7 +28,25 @@ def _extended_spline(x: Any, *args: Any, _state: Any = None, **options: Any) -> 
     return basis_spline(x, *args, _state=_state, **({"extrapolation": "extend"} | options))
 
 
-_CONTEXT = {"bs": _extended_spline}
+def _strict_levels(data: Any, *args: Any, **options: Any) -> Any:
+    """A computed level that `fit` never saw is undefined. formulaic would code it as the first."""
+    factor = TRANSFORMS["C"](data, *args, **options)
+
+    def encoder(values: Any, encoder_state: dict[str, Any], **others: Any) -> Any:
+        cells = pd.Series(values.__wrapped__)
+        known = options.get("levels", encoder_state.get("categories"))
+        known = cells.dropna().unique() if known is None else known
+        unseen = ~cells.isin(known)
+        if unseen.any():
+            cells = cells.mask(unseen, next(iter(known), 0))
+        coded = factor.__formulaic_metadata__.encoder(cells, encoder_state=encoder_state, **others)
+        matrix = np.where(unseen.to_numpy()[:, None], np.nan, coded)
+        return FactorValues(matrix, metadata=coded.__formulaic_metadata__)
+
+    return FactorValues(factor, encoder=encoder)
+
+
+_CONTEXT = {"bs": _extended_spline, "C": _strict_levels}
 
 
 def _parse(text: str, names: list[str]) -> Any:
@@ -67,7 +85,8 @@ def read_formula(text: str, names: list[str]) -> tuple[Booleans, Booleans, bool]
         )
     if not used:
         raise ValueError(f"formula {text!r} names no column of X.")
-    as_levels = {found[1] for factor in factors if (found := _AS_LEVELS.match(factor.expr))}
+    wrapped = (found[1] for factor in factors if (found := _AS_LEVELS.match(factor.expr)))
+    as_levels = {_QUOTED.sub(r"\2", name).strip("`") for name in wrapped}
     flags = np.array([(name in used, name in as_levels) for name in names])
     return flags[:, 0], flags[:, 1], any(not term.degree for term in formula)
 
@@ -76,7 +95,7 @@ class FormulaDesign(NamedTuple):
     text: str
     column_names: list[str]
     categories: list[Any]
-    """(table column): its levels, or None"""
+    """(table column): its levels, or None. Only object arrays are categories without C()."""
     typical: Floats
     """A complete row, whose cells stand in for gaps that a term does not read."""
     transform_state: dict[str, Any]
@@ -143,7 +162,7 @@ class FormulaDesign(NamedTuple):
         )
 
     def _evaluate(self, spec: Any, completed: Floats) -> Any:
-        used = np.flatnonzero(self.uses.any(axis=1))
+        used = np.flatnonzero(self.uses.any(axis=1)).tolist()
         frame = pd.DataFrame({self.column_names[j]: self._cells(j, completed[:, j]) for j in used})
         try:
             with np.errstate(all="ignore"):  # An undefined term is NaN, and its draw is rejected.
@@ -155,6 +174,8 @@ class FormulaDesign(NamedTuple):
         levels = self.categories[column]
         if levels is None:
             return values.astype(float)
+        if levels.dtype != object:
+            return levels[values.astype(np.intp)]
         return pd.Categorical.from_codes(values.astype(np.intp), levels.tolist())
 
     def _terms(self, spec: Any, completed: Floats) -> Floats:

@@ -81,7 +81,7 @@ class GapStep:
         proposed: Floats,
         rng: np.random.Generator,
     ) -> Decision:
-        """Weigh `proposed` entries against the present ones, under `parts.coef` and `parts.noise`."""
+        """Weigh `proposed` entries against the present ones, under the walkers' `parts`."""
         matrix, slopes, count = self.matrix, outcome.slopes(parts.coef), len(proposed) + 1
         fixed = matrix.fixed_times(slopes)
         fixed[:, : outcome.n_outputs] += offsets
@@ -101,7 +101,9 @@ class GapStep:
             sums = summer(self.units, self.units.max() + 1) @ logs.reshape(count * WIDTH, -1).T
             logs = sums.T.reshape(count, WIDTH, -1)
         decision = _choose(logs, rng)
-        return decision if self.units is None else Decision(*(a[:, self.units] for a in decision))
+        if self.units is None:
+            return decision
+        return Decision._make(each[:, self.units] for each in decision)
 
 
 def _choose(logs: Floats, rng: np.random.Generator) -> Decision:

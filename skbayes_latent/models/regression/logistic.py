@@ -1,8 +1,8 @@
 """An outcome of two or more classes: logistic, or multinomial in contrasts that favour no class.
 
-The coefficients move by Hamiltonian steps whose mass is about their posterior's
-curvature. A step kicks by tan(angle / 2) and drifts by sin(angle), which is an exact rotation if the
-posterior is normal, so few steps give an independent draw.
+The coefficients move by Hamiltonian steps whose mass is about their posterior's curvature. A step
+kicks by tan(angle / 2) and drifts by sin(angle), which is an exact rotation if the posterior is
+normal, so few steps give an independent draw.
 """
 
 import math
@@ -24,6 +24,8 @@ WANTED_ACCEPTANCE, FEWEST_LEAPS, MOST_LEAPS = 0.8, 2.0, 24
 N_NEWTON_STEPS, OVERDISPERSION = 6, 1.3
 MOST_JOINT = 300
 """Past this many coefficients, each output takes the same curvature, and none spans them."""
+SEPARATED_LOSS = 3.0
+"""Classes count as separated if the negative log likelihood is below this a coefficient."""
 STRETCH_REACHES = (0.5, 0.15)
 LEVEL_STD_SCALE = 2.5
 """The clusters' standard deviation is half-Cauchy with this scale, in log odds."""
@@ -40,11 +42,11 @@ class Logistic(Outcome):
         self.n_outputs = n_classes - 1
         self.contrasts = -linalg.helmert(n_classes) / math.sqrt(2)
         """(output, class): scaled so that for two classes the output is the log odds"""
-        self.n_leaps, self.acceptance = 2.0, 1.0
+        self.n_leaps, self.acceptance, self.is_separated = 2.0, 1.0, False
 
     def effective_rows(self, y: Floats) -> float:
         shares = np.bincount(y.astype(np.intp)) / len(y)
-        return 2 * len(y) * (1 - shares @ shares) / self.n_outputs
+        return float(2 * len(y) * (1 - shares @ shares) / self.n_outputs)
 
     def probabilities(self, linear: Floats) -> Floats:
         """Take (..., output, row) to (..., class, row)."""
@@ -71,14 +73,17 @@ class Logistic(Outcome):
         return result, own - self.contrasts @ (weights / total)
 
     def _measure(self, problem: Problem, parts: SimpleNamespace) -> None:
-        """Measure the likelihood's curvature, averaged over the walkers: by row, and as a whole."""
+        """Measure the likelihood's curvature at the walkers' mean: by row, and as a whole.
+
+        An average of their own curvatures would follow the one walker that is near a steep edge.
+        """
         matrix = problem.matrix.dense(parts.entries[0])
-        shares = self.probabilities(problem.linear(parts))
+        shares = self.probabilities(problem.linear(parts).mean(axis=0))
         means, size, n_outputs = self.contrasts @ shares, matrix.shape[1], self.n_outputs
 
         def weights(a: int, b: int) -> Floats:
             products = (self.contrasts[a] * self.contrasts[b]) @ shares
-            return np.mean(products - means[:, a] * means[:, b], axis=0)
+            return products - means[a] * means[b]
 
         self.row_curvature = np.mean([weights(a, a) for a in range(n_outputs)], axis=0).clip(0)
         if problem.is_dual:
@@ -137,6 +142,8 @@ class Logistic(Outcome):
         parts.coef[accept], self.acceptance = coef[accept], float(chances.mean())
         if problem.prior.is_stretched.any():
             self._stretch(problem, parts, rng)
+        if self.is_separated:
+            self._sharpen(problem, parts, rng)
         if problem.clustering is not None:
             self._draw_levels(problem, parts, rng)
 
@@ -156,6 +163,19 @@ class Logistic(Outcome):
             stretch[accept], current[accept] = trial[accept], proposed[accept]
         parts.coef[..., prior.is_stretched] *= stretch[:, None, None]
         prior.stretch(parts, stretch, 1)
+
+    def _sharpen(self, problem: Problem, parts: SimpleNamespace, rng: np.random.Generator) -> None:
+        """Scale all the coefficients, which separated classes leave to the prior's long tail."""
+        own, offsets = problem.matrix.times(parts.entries, parts.coef), problem.offsets(parts)
+        squares = np.sum(parts.coef * problem.prior.penalty(parts).times(parts.coef), axis=(1, 2))
+
+        def height(factor: Floats) -> Floats:
+            fits = self._fit(problem.y, factor[:, None, None] * own + offsets)[0].sum(axis=1)
+            return fits - 0.5 * factor**2 * squares + parts.coef[0].size * np.log(factor)
+
+        factor = np.exp(rng.standard_normal(len(own)) / math.sqrt(parts.coef[0].size))
+        accept = -rng.standard_exponential(len(own)) < height(factor) - height(np.ones(len(own)))
+        parts.coef[accept] *= factor[accept, None, None]
 
     def _draw_levels(
         self, problem: Problem, parts: SimpleNamespace, rng: np.random.Generator
@@ -200,6 +220,10 @@ class Logistic(Outcome):
         self.n_leaps = min(MOST_LEAPS, max(FEWEST_LEAPS, self.n_leaps * change))
         if step in CURVATURE_STEPS:
             self._measure(problem, parts)
+            loss = -self._fit(problem.y, problem.linear(parts))[0].sum(axis=1).mean()
+            # Under a flat prior they would grow until they overflowed.
+            is_proper = problem.prior.n_penalties > 0
+            self.is_separated = is_proper and loss < SEPARATED_LOSS * parts.coef[0].size
 
 
 def _trajectory(

@@ -5,6 +5,7 @@ likelihood accepts them or not. Then the outcome moves its parameters, and the p
 """
 
 import copy
+import math
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 
@@ -64,9 +65,8 @@ class RegressionMove(Sweep):
         size *= self.outcome.n_outputs
         work = 2e4 + n_rows * (size + 100) + n_entries * (min(size, n_rows) + 300)
         work += size * min(size, n_rows) ** 2 / 10
-        n_snapshots = np.clip(
-            KEPT_LEVELS // max(1, np.prod(self.layout.shapes["levels"])), 16, KEPT_DRAWS
-        )
+        n_levels = max(1, math.prod(self.layout.shapes["levels"]))
+        n_snapshots = np.clip(KEPT_LEVELS // n_levels, 16, KEPT_DRAWS)
         length, n_walkers = n_draws or N_DRAWS, n_walkers or WIDTH
         return Plan(
             n_walkers=n_walkers,

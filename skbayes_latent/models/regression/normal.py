@@ -113,13 +113,10 @@ class Normal(Outcome):
     def _draw_levels(
         self, problem: Problem, parts: SimpleNamespace, residuals: Floats, rng: np.random.Generator
     ) -> None:
-        """Move the clusters' standard deviation with their levels integrated out; then draw those."""
+        """Move the clusters' spread with their levels integrated out; then draw those."""
         assert problem.clustering is not None
-        sizes, sums, variance = (
-            problem.clustering.sizes,
-            problem.clustering.sums(residuals),
-            parts.noise**2,
-        )
+        sizes, sums = problem.clustering.sizes, problem.clustering.sums(residuals)
+        variance = parts.noise**2
 
         def target(std: Floats) -> Floats:
             spread = variance + sizes * std**2
@@ -145,10 +142,8 @@ class Normal(Outcome):
         if not self.robust or problem.is_dual or step not in SHAPE_STEPS:
             return
         rows = slice(None, None, -(-len(problem.y) // noise.MOST_ROWS))
-        matrix, coef = (
-            problem.matrix.dense(parts.entries[0]),
-            self._conditional(problem, parts, np.random.default_rng(0))[0][0],
-        )
+        matrix = problem.matrix.dense(parts.entries[0])
+        coef = self._conditional(problem, parts, np.random.default_rng(0))[0][0]
         fitted = matrix[rows] @ coef
         residuals = problem.y[rows] - fitted
         if self.shape.is_normal:

@@ -1,7 +1,8 @@
 """The interface of an outcome: y given the model matrix.
 
-A walker's `parts` hold `coef` (output, column), `noise` (the unit of its shape) and `noise_std`, the prior's `penalties`, the matrix's
-`entries`, and for clustered rows their `levels` (output, cluster) and `level_std`.
+A walker's `parts` hold `coef` (output, column), `noise` (the unit of its shape) and `noise_std`,
+the prior's `penalties`, the matrix's `entries`, and for clustered rows their `levels` (output,
+cluster) and `level_std`.
 """
 
 from abc import ABC, abstractmethod

@@ -146,7 +146,7 @@ class Auto(Prior):
         n_rows: float,
         scales: Scales,
     ) -> None:
-        """`matrix` is one completion of all the rows, and `n_rows` what those with a y are worth."""
+        """`matrix` is a completion of all rows, and `n_rows` what those with a y are worth."""
         first, families = int(standard.intercept), families[standard.terms]
         owners = np.where(families < 0, -1 - np.arange(len(families)), families)
         self.blocks = np.r_[
@@ -216,7 +216,7 @@ class Auto(Prior):
 
 
 def _exchangeable(block: Floats) -> Floats:
-    """Return Q, where coef' Q coef is the sum of squares of the levels' effects about their mean."""
+    """Return Q, where coef' Q coef is the levels' effects' sum of squares about their mean."""
     keys = block @ np.sqrt(np.arange(2, block.shape[1] + 2) + np.pi)
     levels = block[np.unique(keys.round(9), return_index=True)[1]]
     if len(levels) > block.shape[1]:  # Otherwise the levels stand for the intercept too.

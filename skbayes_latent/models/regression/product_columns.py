@@ -13,11 +13,8 @@ def find_product(table: Floats, columns: Integers) -> tuple[int, ...] | None:
 
     Only a relation that some gap touches is reported.
     """
-    size = len(columns)
-    if (
-        not 2 <= size <= MOST_COLUMNS
-        or not (has_gaps := np.isnan(table).any(axis=0)[columns]).any()
-    ):
+    size, has_gaps = len(columns), np.isnan(table[:, columns].sum(axis=0))
+    if not 2 <= size <= MOST_COLUMNS or not has_gaps.any():
         return None
     rows = np.linspace(0, len(table) - 1, min(len(table), MOST_ROWS)).astype(int)
     sample = table[np.ix_(rows, columns)].astype(float)

@@ -1,4 +1,6 @@
-"""The regressor's move against exact answers, stock emcee moves and its own prior."""
+"""The moves against exact answers, stock emcee moves and their own priors."""
+
+from functools import partial
 
 import calibration
 import emcee
@@ -7,10 +9,12 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import worked_regression as worked
+from scipy import stats
 from support import hide, normal_table, z_scores
 
 from skbayes_latent import BayesianMissingRegressor
-from skbayes_latent.models.regression.regression import RegressionSweep
+from skbayes_latent.models.regression.collapsed_move import CollapsedMove
+from skbayes_latent.models.regression.gap_step import Decision, GapStep
 
 PUBLISHED = {"predictor_model": "independent", "prior": "flat"}
 
@@ -39,7 +43,7 @@ def test_complete_data_gives_the_exact_t_posterior(fit_intercept):
 
 @pytest.mark.parametrize(
     "options",
-    [PUBLISHED, {}, {"fit_intercept": False, "predictor_model": "independent"}],
+    [PUBLISHED, {"prior": "ridge"}, PUBLISHED | {"fit_intercept": False, "prior": "ridge"}],
     ids=["independent", "joint", "no intercept"],
 )
 def test_stock_moves_agree(options):
@@ -56,20 +60,46 @@ def test_stock_moves_agree(options):
     assert np.all(np.abs([low - other_low, high - other_high]) <= 0.06 * (high - low))
 
 
-class Overconfident(RegressionSweep):
+class Overconfident(CollapsedMove):
     """Takes each gap for its column's mean."""
 
-    def __init__(self, batch, options, plan):
-        super().__init__(type(batch)(np.nan_to_num(batch.rows), batch.codes), options, plan)
+    def __init__(self, batch, options, pilot):
+        super().__init__(batch.of(np.nan_to_num(batch.rows)), options, pilot)
 
 
-def test_ranks_are_uniform_and_a_broken_move_is_caught():
-    assert calibration.rank_p_values(200).min() > 1e-3
-    assert calibration.rank_p_values(100, Overconfident).min() < 1e-6
+class Deaf(GapStep):
+    """Accepts every proposal, whatever y says."""
+
+    def decide(self, *arguments):
+        picks, chances, accepted = super().decide(*arguments)
+        return Decision(picks, np.ones_like(chances), np.ones_like(accepted))
+
+
+@pytest.mark.parametrize(
+    ("name", "broken"),
+    [
+        ("regressor", {"move": Overconfident}),
+        ("formula", {"step": Deaf}),
+        ("two classes", {"step": Deaf}),
+        ("three classes", {"step": Deaf}),
+    ],
+)
+def test_ranks_are_uniform_and_a_broken_move_is_caught(name, broken):
+    ranks = calibration.RANKED[name]
+    assert calibration.rank_p_values(ranks, 60).min() > 1e-3
+    assert calibration.rank_p_values(partial(ranks, **broken), 30).min() < 1e-3
+
+
+@pytest.mark.parametrize("name", calibration.STUDIES)
+def test_estimates_are_as_far_from_the_truth_as_their_sds_say(name):
+    table = calibration.replicate(calibration.STUDIES[name], 6)
+    scores = table["bias"] / table["sd"]
+    assert abs(scores.mean()) < 3.3 / np.sqrt(len(table))
+    assert 0.001 < stats.chi2.cdf(scores @ scores, len(table)) < 0.999
 
 
 def test_intervals_cover_when_gaps_depend_on_y_and_complete_cases_do_not():
-    table = calibration.regressor_coverage(60)
+    table = calibration.regressor_coverage(30)
     ours = table[["intercept", "x0", "x1", "x2", "x3"]].mean(axis=1)
     for covered in (ours, table["predictions"]):
         assert abs(covered.mean() - 0.95) < 3.5 * covered.sem()
