@@ -1,110 +1,141 @@
-"""Smallest bulk ESS per second of the regressor's whole fit, beside CmdStan's NUTS.
+"""A whole fit beside CmdStan's NUTS, at 1,000 x 10 with 20% gaps: speed, and agreement.
 
-    python examples/benchmarks/against_stan.py [case ...]
+    python examples/benchmarks/against_stan.py [regressor | classifier | formula] [--draws N]
 
-Needs CmdStan, which `conda install -c conda-forge cmdstan` provides. On the last case, 10000x30,
-it needs more than twenty minutes; our result is printed first.
+Speed is the smallest bulk ESS a second, over the intercept, the coefficients and the noise. Both
+sides count their warm-up, run on one core, and leave out compilation. Needs CmdStan, which
+`conda install -c conda-forge cmdstan` provides.
 """
 
+import argparse
 import logging
 import shutil
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import cmdstanpy
-import emcee
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
-from tables import simulate_regression
+from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from skbayes_latent import BayesianMissingRegressor
+from skbayes_latent import BayesianMissingClassifier, BayesianMissingRegressor
 
-sys.path.append(str(Path(__file__).parents[1]))
-import worked_regression
+N_ROWS, N_COLUMNS, SHARE = 1000, 10, 0.2
+R2, LOG_ODDS_SD, INTERACTION = 0.9, 1.5, 0.3
+PARAMETERS = ("intercept", "coef", "noise")
 
-EXAMPLE = worked_regression.X.to_numpy(), worked_regression.Y.to_numpy()
-PUBLISHED = {"predictor_model": "independent", "prior": "flat"}
-# name: (data, our arguments, Stan's chains, its warm-up and its draws)
+
+def simulate(case, seed=0):
+    """The columns have unit scale, which suits Stan's priors and its starting values."""
+    rng, places = np.random.default_rng(seed), np.arange(N_COLUMNS)
+    covariance = 0.5 ** np.abs(places[:, None] - places)
+    X, coef = rng.multivariate_normal(0 * places, covariance, N_ROWS), rng.normal(size=N_COLUMNS)
+    signal = X @ coef / np.sqrt(coef @ covariance @ coef)
+    if case == "classifier":
+        y = (rng.random(N_ROWS) < expit(LOG_ODDS_SD * signal)).astype(int)
+    else:
+        y = signal + np.sqrt(1 / R2 - 1) * rng.normal(size=N_ROWS)
+        y += (case == "formula") * INTERACTION * X[:, 0] * X[:, 1]
+    return np.where(rng.random(X.shape) < SHARE, np.nan, X), y
+
+
+def by_pattern(X, y):
+    rows = np.column_stack([X, y])
+    patterns, which = np.unique(np.isnan(rows), axis=0, return_inverse=True)
+    parts = [np.nan_to_num(rows[which == number]) for number in range(len(patterns))]
+    roots = np.zeros((len(parts), rows.shape[1], rows.shape[1]))
+    for root, part in zip(roots, parts, strict=True):
+        _, sizes, directions = np.linalg.svd(part - part.mean(axis=0), full_matrices=False)
+        root[:, : len(sizes)] = directions.T * sizes
+    counts, n_seen = np.bincount(which), (~patterns).sum(axis=1)
+    return {
+        "p": X.shape[1],
+        "n_patterns": len(parts),
+        "n_rows": counts,
+        "n_seen": n_seen,
+        "order": np.argsort(patterns, axis=1, kind="stable") + 1,
+        "centre": [part.mean(axis=0) for part in parts],
+        "rank": np.minimum(counts - 1, n_seen),
+        "scatter_root": roots,
+    }
+
+
+def by_cell(X, y):
+    cells = X.ravel(order="F")
+    gaps = np.flatnonzero(np.isnan(cells)) + 1
+    sizes = {"n": len(X), "p": X.shape[1], "n_gaps": len(gaps)}
+    return sizes | {"cells": np.nan_to_num(cells), "gaps": gaps, "y": y}
+
+
+# name: (our estimator, Stan's file, its data)
 CASES = {
-    "30x2-independent": (EXAMPLE, PUBLISHED, 4, 1000, 1000),
-    "30x2": (EXAMPLE, {}, 4, 1000, 1000),
-    "1000x10": (simulate_regression(1000, 10, 0.9), {}, 2, 500, 1000),
-    "1000x10-r2-0.99": (simulate_regression(1000, 10, 0.99), {}, 2, 500, 500),
-    "10000x30": (simulate_regression(10_000, 30, 0.9), {}, 1, 100, 100),
+    "regressor": (BayesianMissingRegressor(), "marginal.stan", by_pattern),
+    "classifier": (BayesianMissingClassifier(), "logistic.stan", by_cell),
+    "formula": (BayesianMissingRegressor(formula=". + x0:x1"), "interaction.stan", by_cell),
 }
 
 
-def run_stan(model, X, y, options, n_chains, n_warmup, n_draws):
-    """Return seconds, and draws of (intercept, coefficients, noise) in the data's units."""
-    origins, units = np.nanmean(X, axis=0), np.nanstd(X, axis=0, ddof=1)
-    rows, columns = np.nonzero(np.isnan(X))
-    data = {
-        "n": len(X),
-        "p": X.shape[1],
-        "n_gaps": len(rows),
-        "observed": np.nan_to_num((X - origins) / units),
-        "gap_row": rows + 1,
-        "gap_column": columns + 1,
-        "y": (y - y.mean()) / y.std(),
-        "joint": int("predictor_model" not in options),
-        "ridge": int("prior" not in options),
-    }
-    start = time.perf_counter()
-    fit = model.sample(
-        data, chains=n_chains, parallel_chains=1, iter_warmup=n_warmup, iter_sampling=n_draws,
-        inits=0.1, seed=0, show_progress=False,
-    )  # fmt: skip
-    seconds = time.perf_counter() - start
-    intercept, coef, noise = (
-        y.std() * fit.stan_variable(name).reshape(n_chains, n_draws, -1)
-        for name in ("intercept", "coef", "noise")
-    )
-    coef /= units
-    return seconds, np.dstack([y.mean() + intercept - coef @ origins[:, None], coef, noise])
+def run_stan(file, data, n_warmup, n_draws):
+    """Return the seconds of one chain, as Stan itself times it, and (chain, draw, parameter)."""
+    with tempfile.TemporaryDirectory() as folder:
+        source = shutil.copy(Path(__file__).with_name(file), folder)
+        model = cmdstanpy.CmdStanModel(stan_file=source, stanc_options={"O1": True})
+        fit = model.sample(
+            data, chains=1, iter_warmup=n_warmup, iter_sampling=n_draws, inits=0.1, seed=0,
+            show_progress=False,
+        )  # fmt: skip
+        draws = fit.stan_variables()
+    columns = [draws[name] for name in PARAMETERS if name in draws]
+    return fit.time[0]["total"], np.column_stack(columns)[None]
 
 
-def run_ours(X, y, options, repeats):
+def run_ours(estimator, X, y, n_repeats=5):
     seconds = []
-    for _ in range(repeats + 1):  # The first warms the compiler.
+    for _ in range(n_repeats + 1):  # The first warms the compiler.
         start = time.perf_counter()
-        model = BayesianMissingRegressor(random_state=0, **options).fit(X, y)
+        posterior = estimator.set_params(random_state=0).fit(X, y).posterior_
         seconds.append(time.perf_counter() - start)
-    draws = np.dstack([model.posterior_[name] for name in ("intercept", "coef", "noise_std")])
-    return np.median(seconds[1:]), draws, model.summary()["ess"].to_numpy()
+    names = [name for name in ("intercept", "coef", "noise_std") if name in posterior]
+    return np.median(seconds[1:]), np.dstack([posterior[name] for name in names])
 
 
-def compare(model, name):
-    (X, y), options, *stan_size = CASES[name]
-    ours = run_ours(X, y, options, 5 if len(X) <= 1000 else 1)
-    print(f"\n{name}: ours took {ours[0]:.3f} s for ESS {ours[2].min():.0f}", flush=True)
-    stan_seconds, stan_draws = run_stan(model, X, y, options, *stan_size)
-    stan_ess = array_stats.ess(np.moveaxis(stan_draws, -1, 0))
-    runs = {"CmdStan": (stan_seconds, stan_draws, stan_ess), "ours": ours}
-    if len(X) == 30:
-        runs["stock emcee"] = run_ours(X, y, {**options, "moves": emcee.moves.DEMove()}, 1)
+def describe(draws):
+    """Return each parameter's ESS, and its mean and sd beside their Monte Carlo errors."""
+    by_parameter = np.moveaxis(draws, -1, 0)
+    table = {"ess": array_stats.ess(by_parameter)}
+    for name, values in (("mean", draws.mean(axis=(0, 1))), ("sd", draws.std(axis=(0, 1)))):
+        table |= {name: values, f"{name} error": array_stats.mcse(by_parameter, method=name)}
+    return pd.DataFrame(table)
 
-    deviations, table = stan_draws.std(axis=(0, 1)), {}
-    for sampler, (seconds, draws, ess) in runs.items():
-        gap = draws.mean(axis=(0, 1)) - stan_draws.mean(axis=(0, 1))
-        table[sampler] = {
-            "seconds": seconds,
-            "ESS": ess.min(),
-            "ESS/s": ess.min() / seconds,
-            "times Stan": ess.min() / seconds / (stan_ess.min() / stan_seconds),
-            "largest z": np.abs(gap / deviations / np.sqrt(1 / ess + 1 / stan_ess)).max(),
-            "sd ratio": np.mean(draws.std(axis=(0, 1)) / deviations),
-        }
-    print(pd.DataFrame(table).T.round(3).to_string(), flush=True)
+
+def compare(case, n_warmup, n_draws):
+    (estimator, file, prepare), (X, y) = CASES[case], simulate(case)
+    runs = {
+        "ours": run_ours(estimator, X, y),
+        file: run_stan(file, prepare(X, y), n_warmup, n_draws),
+    }
+    ours, stan = (describe(draws) for _, draws in runs.values())
+    speeds = pd.DataFrame({"seconds": {name: seconds for name, (seconds, _) in runs.items()}})
+    speeds["ESS"] = [ours["ess"].min(), stan["ess"].min()]
+    speeds["ESS/s"] = speeds["ESS"] / speeds["seconds"]
+    speeds["times Stan"] = speeds["ESS/s"] / speeds["ESS/s"][file]
+    print(f"\n{case}", speeds.round(2).to_string(), sep="\n")
+    for name in ("mean", "sd"):
+        z = (ours[name] - stan[name]) / np.hypot(ours[f"{name} error"], stan[f"{name} error"])
+        print(f"{name}s differ by at most {z.abs().max():.1f} Monte Carlo errors, of {len(z)}")
+    print(f"our sds over Stan's: {np.mean(ours['sd'] / stan['sd']):.3f}", flush=True)
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("cases", nargs="*", default=list(CASES))
+    parser.add_argument("--warmup", type=int, default=500, help="Stan's")
+    parser.add_argument("--draws", type=int, default=1000, help="Stan's")
+    arguments = parser.parse_args()
     logging.getLogger("cmdstanpy").disabled = True
-    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
-        source = shutil.copy(Path(__file__).with_name("regression.stan"), folder)
-        compiled = cmdstanpy.CmdStanModel(stan_file=source, stanc_options={"O1": True})
-        for case in sys.argv[1:] or CASES:
-            compare(compiled, case)
+    with threadpool_limits(1):
+        for name in arguments.cases:
+            compare(name, arguments.warmup, arguments.draws)
