@@ -79,17 +79,18 @@ CASES = {
 
 
 def run_stan(file, data, n_warmup, n_draws):
-    """Return the seconds of one chain, as Stan itself times it, and (chain, draw, parameter)."""
+    """Return the seconds of one chain, and its draws shaped (chain, draw, parameter)."""
     with tempfile.TemporaryDirectory() as folder:
         source = shutil.copy(Path(__file__).with_name(file), folder)
         model = cmdstanpy.CmdStanModel(stan_file=source, stanc_options={"O1": True})
+        start = time.perf_counter()
         fit = model.sample(
             data, chains=1, iter_warmup=n_warmup, iter_sampling=n_draws, inits=0.1, seed=0,
             show_progress=False,
         )  # fmt: skip
-        draws = fit.stan_variables()
+        seconds, draws = time.perf_counter() - start, fit.stan_variables()
     columns = [draws[name] for name in PARAMETERS if name in draws]
-    return fit.time[0]["total"], np.column_stack(columns)[None]
+    return seconds, np.column_stack(columns)[None]
 
 
 def run_ours(estimator, X, y, n_repeats=5):
@@ -123,10 +124,13 @@ def compare(case, n_warmup, n_draws):
     speeds["ESS/s"] = speeds["ESS"] / speeds["seconds"]
     speeds["times Stan"] = speeds["ESS/s"] / speeds["ESS/s"][file]
     print(f"\n{case}", speeds.round(2).to_string(), sep="\n")
+    table = {}
     for name in ("mean", "sd"):
-        z = (ours[name] - stan[name]) / np.hypot(ours[f"{name} error"], stan[f"{name} error"])
-        print(f"{name}s differ by at most {z.abs().max():.1f} Monte Carlo errors, of {len(z)}")
-    print(f"our sds over Stan's: {np.mean(ours['sd'] / stan['sd']):.3f}", flush=True)
+        error = np.hypot(ours[f"{name} error"], stan[f"{name} error"])
+        table |= {f"our {name}": ours[name], f"Stan's {name}": stan[name]}
+        table[f"z of {name}s"] = (ours[name] - stan[name]) / error
+    print("The intercept, the coefficients and any noise; z is in Monte Carlo errors")
+    print(pd.DataFrame(table).round(4).to_string(), flush=True)
 
 
 if __name__ == "__main__":
