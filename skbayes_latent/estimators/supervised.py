@@ -89,7 +89,7 @@ class SupervisedEstimator(ColumnImportances, TableCompleter):
         for column in np.flatnonzero(used & table.carried):
             raise ValueError(
                 f"formula names {table.name(column)!r}, which holds the groups, an identifier or "
-                f"free text. If it holds levels, write C({names[column]})."
+                f"free text. If it holds levels, write C({names[column]}). After '.', subtract it."
             )
         return table, groups, has_intercept
 

@@ -17,7 +17,7 @@ def _cells(y: Any, n_rows: int) -> np.ndarray:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if np.ma.isMaskedArray(y):
-        y = np.where(np.ma.getmaskarray(y), None, y.data.astype(object))
+        y = y.tolist()
     cells = column_or_1d(np.asarray(y), warn=True)
     if len(cells) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but y has {len(cells)} values.")

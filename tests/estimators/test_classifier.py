@@ -182,6 +182,13 @@ def test_a_class_of_one_row_stays_rare(n_classes):
     assert chances.max() < 0.5
 
 
+def test_a_far_row_that_agrees_with_its_class_changes_little():
+    X, y = classes(300)
+    far = X.assign(a=np.r_[300.0 * (2 * y[0] - 1), X["a"][1:]])
+    plain, model = fit_classifier(X, y).summary(), fit_classifier(far, y)
+    assert np.all(np.abs(model.summary()["mean"] - plain["mean"]) < plain["sd"])
+
+
 def test_no_class_is_special():
     X, y = classes(60, 3)
     first, second = (fit_classifier(X, each).posterior_["coef"] for each in (y, 2 - y))

@@ -186,6 +186,19 @@ def test_a_level_that_a_draw_invents_is_rejected():
         model.predict([[40.0]])
 
 
+def test_a_constant_column_can_stand_for_the_intercept():
+    own = fit_regressor(X.assign(two=2.0), Y + 5, formula="0 + two + age").summary()
+    exact = sm.OLS(Y + 5, X.assign(two=2.0)[["two", "age"]]).fit()
+    assert np.all(np.abs(own["mean"][:2] - exact.params) < 4 * own["sd"][:2] / np.sqrt(400))
+
+
+def test_a_category_of_one_level_gives_no_term_and_ordered_levels_compare():
+    frame = X.assign(only="one", band=pd.cut(X["age"], 3, labels=["young", "middle", "old"]))
+    model = fit_regressor(frame, Y, formula="dose * only + I(band > 'young')")
+    assert list(model.coef_names_) == ["dose", "I(band > 'young')"]
+    assert model.summary()["lower"].iloc[2] > 0
+
+
 def test_without_an_intercept():
     first = fit_regressor(X, Y, formula="arm + age", fit_intercept=False)
     assert first.intercept_ == 0

@@ -117,7 +117,7 @@ class Answers:
         is_defined = np.asarray(np.isfinite(linear).all(axis=1))
         for row in np.flatnonzero(~is_defined.any(axis=0)):
             refuse_undefined(fit.design, fit.standard, matrix.dense(entries[0])[row])
-        return np.where(is_defined[:, None], linear, 0.0), 1.0 * is_defined
+        return np.where(is_defined[:, None], linear, 0.0), is_defined.astype(float)
 
     def _spread(self, query: Query) -> Spread:
         (linear, weights), shape = self._linear(query), self.fit.shape

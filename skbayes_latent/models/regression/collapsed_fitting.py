@@ -84,11 +84,11 @@ def fit_collapsed(task: Task, design: PlainDesign, sampling: Sampling) -> Fit | 
 
 def _may_hold(task: Task, shapes: list[Shape], encoding: Encoding) -> bool:
     """Rule out what the columns show at a glance: gaps in levels or piles, and too few rows."""
-    if task.joint:
-        gappy = np.isnan(task.data.values).any(axis=0)
-        is_coarse = [len(s.distinct) > 1 and (s.is_rating or s.piles.any()) for s in shapes]
-        if np.logical_and(gappy, is_coarse).any():
-            return False
+    coarse = [
+        j for j, s in enumerate(shapes) if len(s.distinct) > 1 and (s.is_rating or s.piles.any())
+    ]
+    if task.joint and np.isnan(task.data.values[:, coarse]).any():
+        return False
     n_known = np.count_nonzero(~np.isnan(task.y))
     return task.prior != "auto" or bool(
         n_known >= ROWS_PER_TERM * (encoding.n_dimensions + 1)

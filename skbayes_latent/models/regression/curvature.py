@@ -11,6 +11,10 @@ from scipy.linalg import blas, lapack
 from skbayes_latent._typing import Floats, Integers
 
 
+def _cholesky(matrices: Floats) -> Floats:
+    return np.linalg.cholesky(matrices).astype(float, copy=False)
+
+
 class Block(NamedTuple):
     """The terms that code one column's levels, and the shape Q of their prior precision."""
 
@@ -22,7 +26,7 @@ class Block(NamedTuple):
 
     @classmethod
     def of(cls, terms: Integers, shape: Floats) -> "Block":
-        root = np.linalg.cholesky(shape, upper=True)
+        root = _cholesky(shape).T
         return cls(terms, shape, root, np.linalg.inv(root))
 
 
@@ -80,7 +84,7 @@ class Primal:
     """A as it is, at the cube of the columns."""
 
     def __init__(self, matrices: Floats) -> None:
-        self.factors = np.linalg.cholesky(matrices)
+        self.factors = _cholesky(matrices)
 
     def solve(self, vectors: Floats) -> Floats:
         flat = vectors.reshape(len(vectors), -1, self.factors.shape[1])
@@ -103,14 +107,15 @@ class Dual:
         self.matrix, self.penalty = matrix, penalty
         own = (Penalty(each[None], penalty.blocks) for each in penalty.weights)
         kernels = [kernel_of(each.whiten(matrix[None])[0]) for each in own]
-        self.factors = np.linalg.cholesky(kernels + np.eye(len(matrix)))
+        self.factors = _cholesky(kernels + np.eye(len(matrix)))
 
     def _spread(self, vectors: Floats) -> Floats:
         return self.penalty.unwhiten(self.penalty.whiten(vectors))
 
     def solve(self, vectors: Floats) -> Floats:
         free = self._spread(vectors)
-        return free - self._spread(cho_solve(self.factors, free @ self.matrix.T) @ self.matrix)
+        weights = cho_solve(self.factors, free @ self.matrix.T)
+        return free - self._spread(weights @ self.matrix)
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
         scores = rng.standard_normal((*shape[:2], len(self.matrix)))

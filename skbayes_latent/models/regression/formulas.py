@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,6 +92,12 @@ def read_formula(text: str, names: list[str]) -> tuple[Booleans, Booleans, bool]
     return flags[:, 0], flags[:, 1], any(not term.degree for term in formula)
 
 
+@lru_cache(maxsize=32)
+def _used_columns(text: str, names: tuple[str, ...]) -> list[int]:
+    """`uses` cannot say: a category with one level is read, yet gives no term."""
+    return np.flatnonzero(read_formula(text, list(names))[0]).tolist()
+
+
 class FormulaDesign(NamedTuple):
     text: str
     column_names: list[str]
@@ -162,12 +169,12 @@ class FormulaDesign(NamedTuple):
         )
 
     def _evaluate(self, spec: Any, completed: Floats) -> Any:
-        used = np.flatnonzero(self.uses.any(axis=1)).tolist()
+        used = _used_columns(self.text, tuple(self.column_names))
         frame = pd.DataFrame({self.column_names[j]: self._cells(j, completed[:, j]) for j in used})
         try:
             with np.errstate(all="ignore"):  # An undefined term is NaN, and its draw is rejected.
                 return spec.get_model_matrix(frame, context=_CONTEXT)
-        except FormulaicError as error:
+        except (FormulaicError, TypeError) as error:
             raise ValueError(f"formula {self.text!r} cannot be evaluated: {error}") from error
 
     def _cells(self, column: int, values: Floats) -> Any:
@@ -176,7 +183,7 @@ class FormulaDesign(NamedTuple):
             return values.astype(float)
         if levels.dtype != object:
             return levels[values.astype(np.intp)]
-        return pd.Categorical.from_codes(values.astype(np.intp), levels.tolist())
+        return pd.Categorical.from_codes(values.astype(np.intp), levels.tolist(), ordered=True)
 
     def _terms(self, spec: Any, completed: Floats) -> Floats:
         matrix = np.asarray(self._evaluate(spec, completed), dtype=float)

@@ -7,6 +7,7 @@ normal, so few steps give an independent draw.
 
 import math
 from collections.abc import Callable
+from itertools import combinations_with_replacement
 from types import SimpleNamespace
 
 import numpy as np
@@ -92,7 +93,7 @@ class Logistic(Outcome):
             self.curvature = (matrix.T * (self.row_curvature + 1e-9)) @ matrix
         else:
             blocks = np.empty((n_outputs, size, n_outputs, size))
-            for a, b in zip(*np.tril_indices(n_outputs), strict=True):
+            for a, b in combinations_with_replacement(range(n_outputs), 2):
                 blocks[a, :, b] = blocks[b, :, a] = (matrix.T * weights(a, b)) @ matrix
             self.curvature = blocks.reshape(n_outputs * size, -1)
             self.curvature += 1e-9 * len(matrix) * np.eye(len(self.curvature))

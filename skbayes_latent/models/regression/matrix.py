@@ -14,18 +14,17 @@ class Standard(NamedTuple):
     """Each column of the matrix is (a term - origin) / unit. An intercept comes before them."""
 
     terms: Integers
-    """Those that vary. Constant and empty columns have no coefficient to learn."""
+    """Those with a coefficient to learn: not empty, nor constant beside an intercept."""
     origins: Floats
     units: Floats
     intercept: bool
 
     @classmethod
     def of(cls, matrix: Floats, intercept: bool) -> "Standard":
-        spans = np.ptp(matrix, axis=0)
+        spans = np.ptp(matrix, axis=0) if intercept else np.abs(matrix).max(axis=0)
         terms = np.flatnonzero(spans > 0)
-        placed = (matrix[:, terms] - matrix[0, terms]) / spans[
-            terms
-        ]  # Raw squares could underflow.
+        # Raw squares could underflow.
+        placed = (matrix[:, terms] - matrix[0, terms]) / spans[terms]
         origins = matrix[0, terms] + spans[terms] * placed.mean(axis=0)
         units = spans[terms] * placed.std(axis=0)
         if intercept:
