@@ -19,9 +19,7 @@ from skbayes_latent.models.columns.powers import Bender
 from skbayes_latent.models.columns.relations import find_relations
 from skbayes_latent.models.columns.shapes import Shape
 from skbayes_latent.models.gaussian.batches import Batch
-from skbayes_latent.models.gaussian.one_gaussian import complete
 from skbayes_latent.models.gaussian.pilot import Pilot, first_rows, run_pilot
-from skbayes_latent.models.simd.lanes import lane_zeros
 
 PILOT_ROWS = 50_000
 """The most rows that learning an encoding reads."""
@@ -149,14 +147,10 @@ def _bent(
 def _many_level_embeddings(
     encoding: Encoding, table: Floats, pilot: Pilot, rng: np.random.Generator
 ) -> list[Floats]:
-    batch, levels, gaussian = (
-        encoding.training_batch(table, "piloting"),
-        encoding.levels,
-        pilot.gaussian,
+    batch, levels = encoding.training_batch(table, "piloting"), encoding.levels
+    whitened = (pilot.on(batch, rng).completed(0) - pilot.mean) @ np.linalg.cholesky(
+        pilot.precision
     )
-    entries = lane_zeros(batch.n_gaps)
-    complete(batch, gaussian.mean[None], gaussian.precision, entries, rng)
-    whitened = (batch.completed(entries[:, 0]) - pilot.mean) @ np.linalg.cholesky(pilot.precision)
 
     spans = levels.spans()
     codes = {

@@ -115,8 +115,8 @@ class Bender:
         if np.count_nonzero(seen) < FEWEST_VALUES:
             return STRAIGHT
         terms = np.ones((len(values), 1))
-        if index is not None:  # The square lets the choice ignore how the others are bent.
-            terms = np.vander((index - index[seen].mean()) / (index[seen].std() + 1e-12), 3)
+        if index is not None:
+            terms = np.column_stack([terms, index - index[seen].mean()])
         warped = self.powers.warp(values[seen])
         targets = np.vstack([values[seen], self.powers.bend(warped)])
         if bounds is None:

@@ -10,6 +10,7 @@ from skbayes_latent._typing import Floats
 from skbayes_latent.models.gaussian.batches import FIRST_ROWS, Batch
 from skbayes_latent.models.gaussian.one_gaussian import (
     Gaussian,
+    complete,
     most_excess,
     new_gaussian,
     start_gaussian,
@@ -55,9 +56,11 @@ class Pilot:
     def covariance(self) -> Floats:
         return np.linalg.inv(self.precision)
 
-    def moved_to(self, batch: Batch) -> "Pilot":
-        """Return this pilot on a batch with the same rows and gaps."""
-        return Pilot(batch, self.gaussian, self.entries)
+    def on(self, batch: Batch, rng: np.random.Generator) -> "Pilot":
+        """Return these walkers with completions of another batch."""
+        entries = lane_zeros(batch.n_gaps)
+        complete(batch, self.gaussian.mean[None], self.gaussian.precision, entries, rng)
+        return Pilot(batch, self.gaussian, entries)
 
     def completed(self, walker: int) -> Floats:
         return self.batch.completed(self.entries[:, walker])

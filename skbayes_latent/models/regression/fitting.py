@@ -25,7 +25,6 @@ from skbayes_latent.models.simd.lanes import WIDTH
 from skbayes_latent.models.table.fitting import Data, fit_table
 from skbayes_latent.models.table.mixture import as_mixture
 from skbayes_latent.models.table.model import TableModel
-from skbayes_latent.models.table.starts import BLOCK_SIZE
 
 N_ATTEMPTS = 30
 """At a first completion on which every term is defined."""
@@ -69,7 +68,7 @@ def fit_predictors(task: Task, sampling: Sampling) -> Predictive:
         n_outcomes=1,
     )
     defaults = Sampling(sampling.seed, n_jobs=sampling.n_jobs, verbose=sampling.verbose)
-    return Predictive(fit_table(joined, None, defaults, most_components=BLOCK_SIZE).model)
+    return Predictive(fit_table(joined, None, defaults, may_grow=False).model)
 
 
 def fit_regression(

@@ -7,32 +7,24 @@ import numpy as np
 from skbayes_latent._typing import Booleans, Floats, Integers
 from skbayes_latent.models.columns.encoding import Encoding, describe_columns
 from skbayes_latent.models.columns.learning import Columns, learn_encoding
-from skbayes_latent.models.columns.shapes import PILE_SHARE
 from skbayes_latent.models.columns.wide import count_dimensions, wide_encoding
 from skbayes_latent.models.gaussian.batches import Batch
 from skbayes_latent.models.gaussian.factors import Factors
-from skbayes_latent.models.gaussian.pilot import first_rows, run_pilot
 from skbayes_latent.models.sampling.driver import Result, Sampling, sample
-from skbayes_latent.models.table import plan, products, wide
+from skbayes_latent.models.table import plan, wide
 from skbayes_latent.models.table.calibration import calibrate
 from skbayes_latent.models.table.censoring import UNCENSORED, Censored
+from skbayes_latent.models.table.choice import Encoded, choose_move
 from skbayes_latent.models.table.clusters import fit_clusters, share_traits
 from skbayes_latent.models.table.factor_move import FactorMove
 from skbayes_latent.models.table.factor_start import start_factors
 from skbayes_latent.models.table.gaussian_move import GaussianMove, centre_of
 from skbayes_latent.models.table.links import find_links
 from skbayes_latent.models.table.mixture import Mixture, as_mixture
-from skbayes_latent.models.table.mixture_move import MixtureMove, Setting
 from skbayes_latent.models.table.model import TableModel
 from skbayes_latent.models.table.nudges import find_nudges
 
-N_PILOT_SWEEPS = 10
 MOST_TRACED = 100
-ROWS_PER_COMPONENT = 20
-"""The first stage of a large mixture sees at least this many."""
-JITTER, PILE_JITTER = 0.1, 0.03
-"""The standard deviation given to a tied value: in gaps to its nearest neighbour, and for a pile
-at least the second, on the model's scale."""
 
 
 @dataclass(frozen=True)
@@ -69,9 +61,9 @@ def fit_table(
     n_components: int | None,
     sampling: Sampling,
     *,
-    most_components: int = plan.MOST_COMPONENTS,
+    may_grow: bool = True,
 ) -> TableFit:
-    """Fit the model. Without `n_components`, take as many as the table supports, up to the most."""
+    """Fit the model. Without `n_components`, take as many as the table needs: see `choice`."""
     rng, table = np.random.default_rng(sampling.seed), data.values
     n_public = table.shape[1] - data.n_outcomes
     if data.groups is not None:
@@ -82,42 +74,20 @@ def fit_table(
     if wide.is_wide(len(table), size, needs_dense=bool(needs_dense)):
         return _fit_wide(data, columns, sampling, rng)
     encoding, n_shared = learn_encoding(columns, rng)
-    batch, clusters = (
-        encoding.training_batch(table, "learning", keep_blank=columns.censored.any()),
-        None,
-    )
+    batch = encoding.training_batch(table, "learning", keep_blank=columns.censored.any())
+    clusters = None
     if data.groups is not None:
         clusters, batch = fit_clusters(encoding, batch, data.groups, traits, n_public, rng)
     censored = _censored(encoding, columns, batch)
 
     size, levels = batch.rows.shape[1], encoding.levels
-    n_wanted = n_components or min(
-        most_components, plan.supported_components(batch, levels, n_shared)
-    )
-    first = batch if len(censored) else first_rows(batch, rng, ROWS_PER_COMPONENT * n_wanted)
-    pilot = censored.settle(run_pilot(first, N_PILOT_SWEEPS, rng), rng)
-    is_scored = n_wanted > 1 and size <= products.MOST_COLUMNS
-    scores = products.product_scores(pilot) if is_scored else np.zeros((0, 0, 0))
-    if not n_components and n_wanted > 1 and n_shared == levels.n_dimensions:
-        # What is constant within clusters repeats, which is no sign of a mixture.
-        tested = np.arange(size) if clusters is None else clusters.dimensions
-        n_wanted = n_wanted if plan.needs_mixture(pilot, tested[tested >= n_shared], scores) else 1
-
-    in_lanes = n_wanted == 1 and not len(censored)
+    # What is constant within clusters repeats, which is no sign of a mixture.
+    tested = np.arange(size) if clusters is None else clusters.dimensions
+    encoded = Encoded(batch, encoding, n_shared, censored, tested[tested >= n_shared])
+    move, n_wanted = choose_move(encoded, n_components, rng, may_grow=may_grow)
     steps = plan.table_plan(
-        batch, levels, n_wanted, sampling.n_walkers, sampling.n_draws, in_lanes=in_lanes
+        batch, levels, n_wanted, sampling, in_lanes=isinstance(move, GaussianMove)
     )
-    move: GaussianMove | MixtureMove
-    if in_lanes:
-        move = GaussianMove(batch, pilot, plan.GAUSSIAN_SWEEPS)
-    else:
-        ridge = plan.mixture_ridge(pilot, batch.n_paired)
-        whole = _spread_ties(batch, encoding, rng)
-        first = whole.take(np.flatnonzero(np.isin(whole.places, first.places)))
-        setting = Setting(
-            n_wanted, levels, n_shared, pilot.moved_to(first), censored, scores, ridge
-        )
-        move = MixtureMove(whole, setting, plan.MIXTURE_SWEEPS * (1 + 2 * bool(len(censored))))
     result = sample(move, steps, sampling.reseeded(rng))
 
     draws, centre = _mixtures(result, encoding, rng)
@@ -209,26 +179,6 @@ def _bounded(encoding: Encoding, bounds: Floats) -> Encoding:
         scales=scales._replace(limits=limits, bounds=truncation),
         levels=levels._replace(values=values),
     )
-
-
-def _spread_ties(batch: Batch, encoding: Encoding, rng: np.random.Generator) -> Batch:
-    """Spread much-repeated values a little, so that no component collapses onto one."""
-    rows = batch.rows.copy()
-    for column in np.flatnonzero(~encoding.relations.involved):
-        cells = rows[:, encoding.levels.n_dimensions + column]
-        seen = np.flatnonzero(~np.isnan(cells))
-        distinct, counts = np.unique(cells[seen], return_counts=True)
-        tied = counts >= max(2, len(seen) / 500)
-        if len(distinct) < 2 or not tied.any():
-            continue
-        gaps = np.diff(distinct, prepend=-np.inf, append=np.inf)
-        spreads = JITTER * np.minimum(gaps[:-1], gaps[1:])
-        is_pile = counts >= max(10, 2 * PILE_SHARE * len(seen))
-        spreads, atoms = np.maximum(spreads, PILE_JITTER * is_pile)[tied], distinct[tied]
-        nearest = np.searchsorted(atoms[:-1], cells[seen])
-        on_atom = atoms[nearest] == cells[seen]
-        cells[seen[on_atom]] += spreads[nearest[on_atom]] * rng.normal(size=on_atom.sum())
-    return Batch(rows, batch.codes, batch.places)
 
 
 def _mixtures(

@@ -20,7 +20,7 @@ from skbayes_latent.models.table.mixture import Mixture, count_rows, draw_rows
 from skbayes_latent.models.table.products import Products, pick_products, starting_weights
 from skbayes_latent.models.table.warmup import TableMove
 
-CONCENTRATION = 10.0
+CONCENTRATION = 30.0
 """The weights' Dirichlet prior. It keeps components many and local."""
 OUTLIER_CONCENTRATION = 0.2
 """That of an outlier component. More would blur the draws of clean data."""

@@ -1,6 +1,7 @@
 """How many components, walkers, sweeps and draws a table gets."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -9,31 +10,63 @@ from skbayes_latent._typing import Floats, Integers
 from skbayes_latent.models.columns.levels import Levels
 from skbayes_latent.models.gaussian.batches import FIRST_ROWS, Batch
 from skbayes_latent.models.gaussian.pilot import Pilot
-from skbayes_latent.models.sampling.driver import Plan
+from skbayes_latent.models.sampling.driver import Plan, Sampling
 from skbayes_latent.models.simd.lanes import WIDTH
 from skbayes_latent.models.table.starts import BLOCK_SIZE, N_OUTLIER_COMPONENTS
 
 STORED_NUMBERS = 1_000_000
 """What the default draws may hold: 8 MB."""
-MOST_COMPONENTS = 264
-FEWEST_COMPONENTS = 3
+ROW_WORK, COMPONENT_WORK = 75_000, 80
+"""The products that a pack of draws may cost a new row. A component costs the second beside the
+square of the dimensions."""
+FEWEST_COMPONENTS, MOST_COMPONENTS = 3, 600
 ROWS_PER_NUMBER, FEWEST_ROWS = 1.3, 5.0
-"""Rows that show a pair of columns, for each component: so many a numeric column, or the fewest."""
-MIXTURE_SWEEPS, GAUSSIAN_SWEEPS = 16, 9
+"""Rows that show a pair of columns, for each component: so many a dimension, or the fewest."""
+SHARED_WEIGHT = 0.5
+"""A dimension that the components share counts as this much of one."""
+SPARE, GROWTH, FINE_ROWS = 4, 4, 4.0
+"""Past one block, a component needs this many times the rows. Fine structure gets this many times
+the components, while each keeps this many rows."""
+MIXTURE_SWEEPS, GAUSSIAN_SWEEPS = 10, 9
 """The first stage of the warm-up, before any running on."""
-MIXTURE_ENSEMBLE = 8
+RIDGE_ROWS = 8
+"""With more rows a dimension than this, the mixture's ridge fades as their cube."""
+MIXTURE_WALKERS = 2 * WIDTH
+"""Walkers rest in different modes, so many short runs fill better than a few long ones."""
 
 
-def supported_components(batch: Batch, levels: Levels, n_shared: int) -> int:
-    """Return as many components as the rows can support and the stored draws can hold."""
+class Counts(NamedTuple):
+    """The components that a table supports."""
+
+    block: int
+    """Up to one block of them."""
+    by_rows: int
+    fine: int
+    """If the table turns out to have fine structure."""
+
+
+def component_counts(batch: Batch, levels: Levels, n_shared: int) -> Counts:
     size = batch.rows.shape[1]
-    n_own = size - 0.5 * n_shared
-    supported = int(batch.n_paired / max(FEWEST_ROWS, ROWS_PER_NUMBER * n_own)) * (size > n_shared)
-    if supported > BLOCK_SIZE:  # Further components cost no more a row, but need longer to settle.
-        supported = BLOCK_SIZE * max(1, round(supported / 3.0 / BLOCK_SIZE))
-    stored = STORED_NUMBERS // (WIDTH * _component_size(size, levels)) - N_OUTLIER_COMPONENTS
-    n_components = min(supported, stored)
-    return n_components if n_components >= FEWEST_COMPONENTS else 1
+    numbers = WIDTH * _component_size(size, levels)
+    rows_each = max(FEWEST_ROWS, ROWS_PER_NUMBER * (size - (1 - SHARED_WEIGHT) * n_shared))
+    stored = STORED_NUMBERS // numbers - N_OUTLIER_COMPONENTS
+    block = min(int(batch.n_paired / rows_each), stored, BLOCK_SIZE)
+    if block < FEWEST_COMPONENTS or size == n_shared:
+        return Counts(1, 1, 1)
+    most = min(
+        batch.n_paired / FINE_ROWS, ROW_WORK / (size * size + COMPONENT_WORK), MOST_COMPONENTS
+    )
+
+    def in_blocks(count: float) -> int:
+        return max(block, int(min(count, most) / BLOCK_SIZE) * BLOCK_SIZE * (block == BLOCK_SIZE))
+
+    by_rows = in_blocks(batch.n_paired / (SPARE * rows_each))
+    return Counts(block, by_rows, in_blocks(GROWTH * by_rows))
+
+
+def mixture_sweeps(n_components: int) -> int:
+    """A row weighs one block of components in a sweep, so more blocks take longer to settle."""
+    return round(MIXTURE_SWEEPS * max(1, n_components / BLOCK_SIZE) ** 0.6)
 
 
 def needs_mixture(pilot: Pilot, tested: Integers, product_scores: Floats) -> bool:
@@ -86,32 +119,29 @@ def _component_size(size: int, levels: Levels) -> int:
 def mixture_ridge(pilot: Pilot, n_paired: float) -> float:
     """Wide tables need the shrinkage that the pilot learned; long ones do not."""
     size, n_rows = len(pilot.mean), len(pilot.batch)
-    return float(pilot.gaussian.scale.mean() / n_rows * min(1.0, 5.0 * size / n_paired) ** 3)
+    return float(pilot.gaussian.scale.mean() / n_rows * min(1.0, RIDGE_ROWS * size / n_paired) ** 3)
 
 
 def table_plan(
-    batch: Batch,
-    levels: Levels,
-    n_components: int,
-    n_walkers: int | None,
-    n_draws: int | None,
-    *,
-    in_lanes: bool,
+    batch: Batch, levels: Levels, n_components: int, sampling: Sampling, *, in_lanes: bool
 ) -> Plan:
     """Plan the kept draws. The posterior narrows as rows grow, so fewer draws describe it."""
     n_rows, numbers = len(batch), _component_size(batch.rows.shape[1], levels)
     is_short = n_rows <= 2 * FIRST_ROWS
     if in_lanes:
-        wanted = int(np.clip(32_000 // n_rows, 4, 32))
+        n_walkers, wanted = WIDTH, int(np.clip(32_000 // n_rows, 4, 32))
     else:
         numbers *= n_components + N_OUTLIER_COMPONENTS
-        wanted = 4 if is_short else 2
-    n_walkers = n_walkers or WIDTH
+        is_cheap = n_components <= 4 * BLOCK_SIZE and MIXTURE_WALKERS * numbers <= STORED_NUMBERS
+        n_walkers = MIXTURE_WALKERS if is_cheap else WIDTH
+        wanted = 2 if is_short and n_components <= BLOCK_SIZE else 1
+    n_walkers = sampling.n_walkers or n_walkers
     return Plan(
         n_walkers=n_walkers,
         n_warmup=1,  # `TableMove.tune` asks for the rest.
-        n_draws=n_draws or int(np.clip(STORED_NUMBERS // (n_walkers * numbers), 1, wanted)),
-        thin=3 if is_short else 2,
-        ensemble_size=WIDTH if in_lanes else MIXTURE_ENSEMBLE,
+        n_draws=sampling.n_draws
+        or int(np.clip(STORED_NUMBERS // (n_walkers * numbers), 1, wanted)),
+        thin=3 if is_short else 2 if in_lanes else 1,
+        ensemble_size=WIDTH,
         width=WIDTH if in_lanes else 1,
     )
