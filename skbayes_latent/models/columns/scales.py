@@ -11,6 +11,8 @@ from skbayes_latent.models.columns.shapes import FEW_VALUES, MOST_ATOMS, Shape
 
 FARTHEST = 1e100
 """Standardised values are cut here, so that their squares stay finite."""
+RELATED = 0.5
+"""A correlation from which a far value in one column may carry another beyond its range."""
 _INWARD = np.array([1.0, -1.0])
 
 
@@ -127,19 +129,25 @@ class Scales(NamedTuple):
         return values
 
     def within_reach(
-        self, latent: Floats, rows: Integers, columns: Integers, limits: Floats, margin: float
+        self, latent: Floats, loadings: Floats, cells: tuple[Integers, Integers], limits: Floats, margin: float
     ) -> Floats:
         """Narrow the `limits` of cells in bent columns, whose rows on the model's scale are `latent`.
 
         Far out on a logarithmic scale, a small error is a huge one. So a fill leaves the fitted
-        range only by a `margin`, and by about as far as the rest of its row does.
+        range only by a `margin`, and by about as far as its row does in a column that is closely
+        related, as the `loadings` have it. `cells` holds the rows and the columns.
         """
+        rows, columns = cells
         own = np.flatnonzero(np.diff(self.there.starts)[columns] > 2)
         if not len(own) or np.isinf(self.ranges).all():
             return limits
-        beyond = np.fmax(self.ranges[:, 0] - latent, latent - self.ranges[:, 1])
-        beyond = np.fmax.reduce(beyond, axis=1, initial=0.0)
-        reach = margin + np.minimum(2 * beyond, beyond + 0.5)[rows[own]]
+        excess = np.fmax(self.ranges[:, 0] - latent, latent - self.ranges[:, 1])
+        farthest = np.where(excess > 0, excess, 0.0).argmax(axis=1)[rows[own]]
+        beyond = np.fmax(excess[rows[own], farthest], 0.0)
+        far = np.flatnonzero(beyond)
+        units = loadings / np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True), 1e-9)
+        beyond[far] *= np.abs(np.vecdot(units[farthest[far]], units[columns[own[far]]])) > RELATED
+        reach = margin + np.minimum(2 * beyond, beyond + 0.5)
         ends = self.there.reach(
             self.ranges[columns[own]].T - _INWARD[:, None] * reach, columns[own]
         )

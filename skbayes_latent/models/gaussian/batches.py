@@ -15,6 +15,8 @@ FIRST_ROWS = 2000
 """The most rows that the first sweeps see."""
 SPARE_ROWS = 8
 """Rows beyond one a dimension, without which a covariance is too rough to start from."""
+QUOTAS, FULLEST_SHARE = (2, 8, 32), 0.6
+"""The fullest rows show each dimension this often a dimension, if this share of all rows does."""
 SPARSE_SHARE = 0.25
 """A subset gives a column that is observed more seldom about this share of its rows."""
 
@@ -115,23 +117,27 @@ class Batch:
             return self
         return Batch(self.rows[chosen], self.codes[chosen], self.places[chosen])
 
-    def fullest(self, rng: np.random.Generator) -> "Batch":
-        """Return the complete rows or, if they are too few, each dimension's fullest rows.
+    def fullest(self, rng: np.random.Generator) -> list["Batch"]:
+        """Return growing sets of the fullest rows: the complete ones, then each dimension's best.
 
         Sweeps close in on an exact relation, or on a column that is mostly gaps, only as fast as
         the share of rows that show it. Here that share is high, and no dimension is left unseen.
         """
-        size = self.rows.shape[1]
+        size, stages = self.rows.shape[1], []
         complete = np.flatnonzero(self.gap_counts == 0)
         if len(complete) >= size + SPARE_ROWS:
-            return self.take(np.sort(rng.permutation(complete)[: max(FIRST_ROWS, 3 * size)]))
+            stages.append(self.take(np.sort(rng.permutation(complete)[: max(FIRST_ROWS, 3 * size)])))
         sample = self.subset(10 * FIRST_ROWS, rng)
         missing = np.isnan(sample.rows)
         order = np.argsort(missing @ (1 / sample._observed_shares) + 0.01 * rng.random(len(sample)))
         seen = ~missing[order]
-        is_early = np.cumsum(seen, axis=0) <= 2 * (size + SPARE_ROWS)
-        chosen = order[(seen & is_early).any(axis=1)]
-        return sample.take(np.sort(chosen)) if len(chosen) else sample
+        # A row is needed once any of its dimensions has had fewer rows than the quota.
+        turns = np.where(seen, np.cumsum(seen, axis=0), len(seen) + 1).min(axis=1, initial=len(seen) + 1)
+        for quota in np.multiply(QUOTAS, size + SPARE_ROWS):
+            chosen = order[turns <= quota]
+            if 2 * (len(stages[-1]) if stages else 0) < len(chosen) <= FULLEST_SHARE * len(sample):
+                stages.append(sample.take(np.sort(chosen)))
+        return stages
 
     def subset(self, n_rows: int, rng: np.random.Generator) -> "Batch":
         """Return random rows, favouring those that show a column which is mostly gaps."""

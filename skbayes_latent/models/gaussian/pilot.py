@@ -18,7 +18,7 @@ from skbayes_latent.models.gaussian.one_gaussian import (
 )
 from skbayes_latent.models.simd.lanes import lane_zeros
 
-N_FULLEST_SWEEPS = 8
+N_FULLEST_SWEEPS = 5
 USUAL_SHARE, LEAST_SHARE = 0.8, 0.2
 """Counts of sweeps are stated for the first share of observed cells, and grow up to the second."""
 
@@ -70,12 +70,12 @@ def run_pilot(batch: Batch, n_sweeps: float, rng: np.random.Generator) -> Pilot:
     """Start on the batch's fullest rows, and then sweep all of it."""
     size = batch.rows.shape[1]
     gaussian, entries = new_gaussian(size), lane_zeros(batch.n_gaps)
-    limit, fullest = most_excess(size, batch.n_paired), batch.fullest(rng)
-    start_gaussian(gaussian, fullest.observed_moments[1:, 1:], len(fullest), limit)
-    # A wide table has no rows much fuller than the rest.
-    if 2 * len(fullest) < len(batch):
-        for _ in range(N_FULLEST_SWEEPS if fullest.n_gaps else 2):
-            sweep(gaussian, fullest, entries, limit, rng)
+    limit, stages = most_excess(size, batch.n_paired), batch.fullest(rng)
+    first = stages[0] if stages else batch  # A wide table has no rows much fuller than the rest.
+    start_gaussian(gaussian, first.observed_moments[1:, 1:], len(first), limit)
+    for stage in stages:
+        for _ in range(N_FULLEST_SWEEPS if stage.n_gaps else 3):
+            sweep(gaussian, stage, entries, limit, rng)
     for _ in range(math.ceil(n_sweeps * effort(batch)) if batch.n_gaps else 2):
         sweep(gaussian, batch, entries, limit, rng)
     return Pilot(batch, gaussian, entries)

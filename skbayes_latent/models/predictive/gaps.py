@@ -78,7 +78,7 @@ class Gaps(ABC, Generic[Packs]):
         encoding, cells = self.encoding, self.cells
         latent = self.batch.rows[:, encoding.levels.n_dimensions : encoding.n_dimensions]
         limits = encoding.scales.within_reach(
-            latent, cells.rows, cells.columns, self.limits, margin
+            latent, encoding.wild.loadings, (cells.rows, cells.columns), self.limits, margin
         )
         return np.where(np.isfinite(cells.bounds).any(axis=1, keepdims=True), self.limits, limits)
 

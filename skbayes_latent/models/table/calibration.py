@@ -24,8 +24,7 @@ from skbayes_latent.models.table.mixture import Mixture, draw_rows
 MOST_ROWS, N_REPLICAS = 10_000, 12_000
 """The rows that are read, and how many completions of rows are wanted in all."""
 FEWEST_CELLS = 30
-STRAY_ROWS = 3
-"""Drawn gaps widen a column's range only where more than this many lie beyond it."""
+OUTER_SHARE = 0.1
 COARSE_SHARE = 0.15
 """A column with this share on one value loses enough in rounding to need its `sharpness`."""
 SHARPNESSES = np.array([0.1, 0.4, 0.6, 0.8, 1.0])
@@ -92,9 +91,13 @@ def calibrate(
     ranges = [end.reduce(batch.rows[:, numbers], axis=0) for end in (np.fmin, np.fmax)]
     batch = batch.subset(MOST_ROWS, rng)
     replicas = replicate(batch, draws, rng)
-    share = min(0.5, STRAY_ROWS / len(batch))
-    low, high = np.quantile(replicas.completed[:, numbers], [share, 1 - share], axis=0)
-    scales = scales._replace(ranges=np.c_[np.fmin(ranges[0], low), np.fmax(ranges[1], high)])
+    diagonals = np.einsum("kii->ki", replicas.mixture.precisions)[replicas.components]
+    every_centre = replicas.completed - replicas.gradients / diagonals
+    ranges = np.transpose(ranges)
+    for column in np.flatnonzero(is_curved):
+        is_gap = np.isnan(batch.rows[replicas.rows, first + column])
+        ranges[column] += _overhang(every_centre[:, first + column], is_gap)
+    scales = scales._replace(ranges=np.ascontiguousarray(ranges))
 
     curves, sharpness = [scales.back.knots(c) for c in scales.every], scales.sharpness.copy()
     for column in chosen:
@@ -104,9 +107,8 @@ def calibrate(
             continue
         own = seen[replicas.rows]
         cells = batch.rows[replicas.rows[own], dimension]
-        variances = 1 / replicas.mixture.precisions[replicas.components[own], dimension, dimension]
-        centres = cells - variances * replicas.gradients[own, dimension]
-        noise = np.sqrt(variances) * rng.standard_normal(len(cells))
+        centres = every_centre[own, dimension]
+        noise = rng.standard_normal(len(cells)) / np.sqrt(diagonals[own, dimension])
         if shapes[j].counts.max() >= COARSE_SHARE * shapes[j].n_values:
             sharpness[column] = _sharpness(cells, centres, noise)
         values = np.sort(table[batch.places[seen], j]).astype(float)
@@ -119,6 +121,14 @@ def calibrate(
         scales=scales._replace(back=Curves.join(curves), sharpness=sharpness),
         levels=_blended(encoding.levels, batch, replicas),
     )
+
+
+def _overhang(centres: Floats, is_gap: Booleans) -> Floats:
+    """Return how much farther out the gaps lie than the observed cells, below and above."""
+    if is_gap.all() or not is_gap.any():
+        return np.zeros(2)
+    gaps, seen = (np.quantile(centres[each], [OUTER_SHARE, 1 - OUTER_SHARE]) for each in (is_gap, ~is_gap))
+    return np.clip(gaps - seen, [-np.inf, 0], [0, np.inf])
 
 
 def _sharpness(cells: Floats, centres: Floats, noise: Floats) -> float:

@@ -63,7 +63,7 @@ def test_the_fullest_rows_show_every_column_even_if_no_row_is_complete():
     rng = np.random.default_rng(0)
     form = rng.choice(3, size=(900, 1), p=[0.8, 0.15, 0.05])
     rows = np.where(form == [0, 1, 1, 2, 2, 2], np.nan, rng.normal(size=(900, 6)))
-    fullest = Batch.of(rows).fullest(rng)
+    fullest = Batch.of(rows).fullest(rng)[0]
     assert len(fullest) < 200
     assert np.isfinite(fullest.rows).sum(axis=0).min() > 12
     assert_allclose(fullest.rows, rows[fullest.places])
