@@ -18,6 +18,8 @@ SMALLEST_SLOPES = (0.0, 0.01, 0.05, 0.2)
 """Columns with smaller standardised slopes are left out in turn, so that more rows are complete."""
 EXACT = 1e-5
 """The largest residual of a relation, in standard deviations. float32 leaves less."""
+NEEDED_SLOPES = (1e-2, 1e-3, EXACT)
+"""Smaller ones are dropped if the relation holds without them: rounding makes slopes too."""
 SPARE_CASES = 5
 """Rows beyond the slopes that a relation must fit."""
 N_PROJECTIONS = 30
@@ -154,12 +156,13 @@ def _verified(standard: Floats, column: int, strengths: Floats) -> Floats | None
         if fit is None:
             continue
         # Without the columns that it does not need, it must hold in more rows.
-        others = others[np.abs(fit[:-1]) > EXACT]
-        fit = _exact_fit(standard, column, others)
-        if fit is not None:
-            relation = np.zeros(standard.shape[1] + 1)
-            relation[[*others, -1]], relation[column] = fit, -1.0
-            return relation
+        sizes = np.abs(fit[:-1])
+        for least in NEEDED_SLOPES:
+            fit = _exact_fit(standard, column, others[sizes > least])
+            if fit is not None:
+                relation = np.zeros(standard.shape[1] + 1)
+                relation[[*others[sizes > least], -1]], relation[column] = fit, -1.0
+                return relation
     return None
 
 

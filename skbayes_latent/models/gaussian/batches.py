@@ -123,11 +123,10 @@ class Batch:
         Sweeps close in on an exact relation, or on a column that is mostly gaps, only as fast as
         the share of rows that show it. Here that share is high, and no dimension is left unseen.
         """
-        size, stages = self.rows.shape[1], []
-        complete = np.flatnonzero(self.gap_counts == 0)
+        size, sample = self.rows.shape[1], self.subset(10 * FIRST_ROWS, rng)
+        complete, stages = np.flatnonzero(sample.gap_counts == 0), []
         if len(complete) >= size + SPARE_ROWS:
-            stages.append(self.take(np.sort(rng.permutation(complete)[: max(FIRST_ROWS, 3 * size)])))
-        sample = self.subset(10 * FIRST_ROWS, rng)
+            stages.append(sample._varied(rng.permutation(complete)[: max(FIRST_ROWS, 3 * size)]))
         missing = np.isnan(sample.rows)
         order = np.argsort(missing @ (1 / sample._observed_shares) + 0.01 * rng.random(len(sample)))
         seen = ~missing[order]
@@ -136,8 +135,21 @@ class Batch:
         for quota in np.multiply(QUOTAS, size + SPARE_ROWS):
             chosen = order[turns <= quota]
             if 2 * (len(stages[-1]) if stages else 0) < len(chosen) <= FULLEST_SHARE * len(sample):
-                stages.append(sample.take(np.sort(chosen)))
+                stages.append(sample._varied(chosen))
         return stages
+
+    def _varied(self, chosen: Integers) -> "Batch":
+        """Take these rows, and others to show each level and each column that is constant in them.
+
+        Either lack would pass for an exact relation, and leave a slope with no prior.
+        """
+        rows = self.rows[chosen]
+        is_constant = ~(np.fmax.reduce(rows, axis=0) > np.fmin.reduce(rows, axis=0))
+        cells = self.rows[:, is_constant]
+        ends = [np.nan_to_num(sign * cells, nan=-np.inf).argmax(axis=0) for sign in (1, -1)]
+        shows = (self.codes >= 0) & ~np.isin(self.codes, self.codes[chosen])
+        firsts = np.nonzero(shows)[0][np.unique(self.codes[shows], return_index=True)[1]]
+        return self.take(np.unique(np.concatenate([chosen, *ends, firsts])))
 
     def subset(self, n_rows: int, rng: np.random.Generator) -> "Batch":
         """Return random rows, favouring those that show a column which is mostly gaps."""

@@ -113,11 +113,12 @@ def find_precision(root: LaneArray, precision: LaneArray) -> None:
 
 
 class Hyperprior(NamedTuple):
-    """log(excess / p) is logistic up to `most_excess`, and scale / (p + excess) has a level that
+    """log(excess / p) is logistic within its limits, and scale / (p + excess) has a level that
     is Gamma(shape, rate), where its present level counts as one."""
 
     shape: float
     rate: Lanes
+    least_excess: float
     most_excess: float
     shared: bool
     """Whether the lanes are components that share one prior, and not walkers with their own."""
@@ -173,7 +174,8 @@ def update_prior(
         target += log(new_excess) - 2 * log(size + new_excess)
         target += prior.shape * log(new_level) - prior.rate * new_level
         chance = _common(uniform(rng), prior.shared)
-        accept = (log(chance) < target - current) & (new_excess <= prior.most_excess)
+        is_inside = (new_excess >= prior.least_excess) & (new_excess <= prior.most_excess)
+        accept = (log(chance) < target - current) & is_inside
         current = where(accept, target, current)
         level, excess = where(accept, new_level, level), where(accept, new_excess, excess)
 

@@ -36,6 +36,7 @@ WIDE = 16
 """From this many dimensions on, shrinkage can be strong enough to need `sparing`."""
 ROWS_PER_DIMENSION = 3
 """With this many rows a dimension, the prior may be worth no more than the dimensions."""
+LEAST_LIMIT = 2.0
 
 
 class Gaussian(NamedTuple):
@@ -59,7 +60,7 @@ def gaussian_layout(size: int, **more: tuple[int, ...]) -> Layout:
 
 def most_excess(size: int, n_rows: float) -> float:
     """Limit shrinkage to what so few rows need. More would predict better, but bias analyses."""
-    return max(size, 1) * max(1.0, ROWS_PER_DIMENSION * size / n_rows) ** 2
+    return max(LEAST_LIMIT, size * (ROWS_PER_DIMENSION * size / n_rows) ** 2)
 
 
 def start_gaussian(gaussian: Gaussian, scatter: Floats, n_rows: float, limit: float) -> None:
@@ -163,7 +164,7 @@ def draw_gaussian(
     for i in range(size):
         scale[i, i] = multiple[0]
     rate = LEVEL_SHAPE * multiple[0] / (size + excess[0])
-    prior = conjugate.Hyperprior(LEVEL_SHAPE, rate, limit, np.bool_(False))
+    prior = conjugate.Hyperprior(LEVEL_SHAPE, rate, 0.0, limit, np.bool_(False))
     count = moments[0, :1]
     excess[0] = conjugate.update_prior(scatters, count, scale, excess[0], np.intp(0), prior, rng)
     multiple[0] = scale[0, 0]

@@ -94,7 +94,8 @@ def calibrate(
     diagonals = np.einsum("kii->ki", replicas.mixture.precisions)[replicas.components]
     every_centre = replicas.completed - replicas.gradients / diagonals
     ranges = np.transpose(ranges)
-    for column in np.flatnonzero(is_curved):
+    # A power is followed beyond what was observed only if one Gaussian describes the table.
+    for column in np.flatnonzero(is_curved & (draws.constants.shape[1] == 1)):
         is_gap = np.isnan(batch.rows[replicas.rows, first + column])
         ranges[column] += _overhang(every_centre[:, first + column], is_gap)
     scales = scales._replace(ranges=np.ascontiguousarray(ranges))

@@ -22,6 +22,8 @@ from skbayes_latent.models.table.warmup import TableMove
 
 CONCENTRATION = 30.0
 """The weights' Dirichlet prior. It keeps components many and local."""
+LEAST_EXCESS = 2.0
+"""Components on a pile ask for a prior so loose that the others' variances would have no bound."""
 OUTLIER_CONCENTRATION = 0.2
 """That of an outlier component. More would blur the draws of clean data."""
 
@@ -49,7 +51,7 @@ class MixtureMove(TableMove):
     def __init__(self, whole: Batch, setting: Setting, n_sweeps: float) -> None:
         super().__init__(whole, setting.pilot.batch, n_sweeps)
         self.setting, pilot, levels = setting, setting.pilot, setting.levels
-        self.overall = Overall(pilot.mean, pilot.precision, setting.first)
+        self.overall = Overall(pilot.mean, pilot.precision, setting.first, LEAST_EXCESS)
         self.noise = np.full(self.size, VARIANCE_FLOOR + setting.ridge)
         self.noise[setting.first : levels.n_dimensions] += EMBEDDING_FLOOR
         self.outliers = starts.outlier_components(pilot, levels, setting.first)
@@ -83,7 +85,7 @@ class MixtureMove(TableMove):
             setting.product_scores, setting.levels.n_dimensions, n_walkers, rng
         )
         weights = starting_weights((n_walkers, size), self.products, rng)
-        parts.excess[:] = max(size, 1)
+        parts.excess[:] = max(size, self.overall.least_excess)
         slopes = np.linalg.solve(pilot.covariance[:first, :first], pilot.covariance[:first, first:])
         for walker, lane in enumerate(rng.permutation(WIDTH)[:n_walkers]):
             rows = pilot.completed(lane)
