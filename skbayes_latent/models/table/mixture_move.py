@@ -20,7 +20,7 @@ from skbayes_latent.models.table.mixture import Mixture, count_rows, draw_rows
 from skbayes_latent.models.table.products import Products, pick_products, starting_weights
 from skbayes_latent.models.table.warmup import TableMove
 
-CONCENTRATION = 30.0
+CONCENTRATION = 10.0
 """The weights' Dirichlet prior. It keeps components many and local."""
 LEAST_EXCESS = 2.0
 """Components on a pile ask for a prior so loose that the others' variances would have no bound."""
