@@ -8,6 +8,7 @@ generation:
     Codegen.magic_tuple                         the CPU that it was compiled for
     Compiler.compile_extra                      to pause the garbage collector
     Compiler.state.library, JITCodeLibrary      to leave a helper unfinished: see `_LinkedOnly`
+    _find_referenced_environments, set_env      to finish it within a kernel
 """
 
 import functools
@@ -79,7 +80,7 @@ class _LinkedOnly(codegen.JITCodeLibrary):
 
     @property
     def codegen(self) -> Any:
-        # With no machine code, there is no address at which to store a Python environment.
+        # Its Python environment has no address until it is part of a kernel.
         return SimpleNamespace(set_env=lambda name, environment: None)
 
 
@@ -95,10 +96,14 @@ class _KernelCompiler(compiler.Compiler):
         was_collecting = gc.isenabled()
         gc.disable()
         try:
-            return super().compile_extra(function)
+            result = super().compile_extra(function)
         finally:
             if was_collecting:
                 gc.enable()
+        # A helper that calls into Python, as `print` does, would hang without its environment.
+        for environment in result._find_referenced_environments():
+            result.codegen.set_env(environment.env_name, environment)
+        return result
 
 
 def _refuse(*args: Any) -> None:

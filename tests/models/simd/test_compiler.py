@@ -13,7 +13,7 @@ from numba.core import config
 
 from skbayes_latent.models.columns import curves
 from skbayes_latent.models.simd import compiler
-from skbayes_latent.models.simd.lanes import WIDTH, store, view
+from skbayes_latent.models.simd.lanes import WIDTH, lane, store, view
 
 TESTS = Path(__file__).parents[2]
 
@@ -68,6 +68,12 @@ def test_a_bounds_check_reaches_inner_helpers():
     kernel = compiler.kernel(lambda source, target: checked(view(source), 0, target))
     with switched_on("NUMBA_BOUNDSCHECK"), pytest.raises(IndexError):
         kernel(np.zeros((2, WIDTH)), np.zeros(3))
+
+
+def test_a_helper_can_print(capsys):
+    show = compiler.inner(lambda value: print("lane", lane(value, 1)))
+    compiler.kernel(lambda values: show(view(values)[0]))(np.arange(8.0)[None])
+    assert capsys.readouterr().out == "lane 1.0\n"
 
 
 def test_a_kernel_says_why_it_cannot_run_uncompiled():
