@@ -20,8 +20,7 @@ warnings.filterwarnings("ignore", r"\[IterativeImputer\] Early stopping")
 full, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
 hidden = np.random.default_rng(0).random(full.shape) < 0.25
 X = full.mask(hidden)
-print(f"Diabetes: {len(X)} patients, {hidden.sum()} of {X.size} cells hidden.")
-print("The first run compiles for about half a minute; later runs take seconds.\n", flush=True)
+print(f"Diabetes: {len(X)} patients, {hidden.sum()} of {X.size} cells hidden.\n", flush=True)
 
 folds, results = KFold(5, shuffle=True, random_state=0), {}
 regressor = BayesianMissingRegressor(random_state=0)

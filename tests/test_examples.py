@@ -13,7 +13,7 @@ import skbayes_latent
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"```python\n(.*?)```", re.DOTALL)
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 @pytest.fixture(autouse=True)
@@ -31,6 +31,7 @@ def scratch_folder(tmp_path, monkeypatch):
         ("airquality", "Month[9]", True),
         ("worked_regression", "x2 row 24", True),
         ("pooled_logistic", "fraction_missing_info", False),
+        ("clinical_odds_ratios", "Skinfold", True),
         ("abo_worked_example", "0.2923", True),
         ("donors_to_table", "North", True),
     ],
