@@ -129,7 +129,12 @@ class Scales(NamedTuple):
         return values
 
     def within_reach(
-        self, latent: Floats, loadings: Floats, cells: tuple[Integers, Integers], limits: Floats, margin: float
+        self,
+        latent: Floats,
+        loadings: Floats,
+        cells: tuple[Integers, Integers],
+        limits: Floats,
+        margin: float,
     ) -> Floats:
         """Narrow the `limits` of cells in bent columns, whose rows on the model's scale are `latent`.
 

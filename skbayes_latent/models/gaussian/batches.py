@@ -131,7 +131,9 @@ class Batch:
         order = np.argsort(missing @ (1 / sample._observed_shares) + 0.01 * rng.random(len(sample)))
         seen = ~missing[order]
         # A row is needed once any of its dimensions has had fewer rows than the quota.
-        turns = np.where(seen, np.cumsum(seen, axis=0), len(seen) + 1).min(axis=1, initial=len(seen) + 1)
+        turns = np.where(seen, np.cumsum(seen, axis=0), len(seen) + 1).min(
+            axis=1, initial=len(seen) + 1
+        )
         for quota in np.multiply(QUOTAS, size + SPARE_ROWS):
             chosen = order[turns <= quota]
             if 2 * (len(stages[-1]) if stages else 0) < len(chosen) <= FULLEST_SHARE * len(sample):

@@ -128,7 +128,9 @@ def _overhang(centres: Floats, is_gap: Booleans) -> Floats:
     """Return how much farther out the gaps lie than the observed cells, below and above."""
     if is_gap.all() or not is_gap.any():
         return np.zeros(2)
-    gaps, seen = (np.quantile(centres[each], [OUTER_SHARE, 1 - OUTER_SHARE]) for each in (is_gap, ~is_gap))
+    gaps, seen = (
+        np.quantile(centres[each], [OUTER_SHARE, 1 - OUTER_SHARE]) for each in (is_gap, ~is_gap)
+    )
     return np.clip(gaps - seen, [-np.inf, 0], [0, np.inf])
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skbayes_latent._typing import Floats, Integers
+from skbayes_latent._typing import Integers
 from skbayes_latent.models.columns.encoding import Encoding
 from skbayes_latent.models.columns.shapes import PILE_SHARE
 from skbayes_latent.models.gaussian.batches import Batch
@@ -19,11 +19,12 @@ ROWS_PER_COMPONENT = 20
 """The first stage of a large mixture sees at least this many."""
 CENSORED_EFFORT = 3
 """Censored cells move one at a time, and need this many times the sweeps."""
-TRIAL_ROWS, HIDDEN_SHARE = 2000, 0.1
+TRIAL_ROWS, HIDDEN_SHARE = 4000, 0.15
 TRIAL_WALKERS, TRIAL_SWEEPS = 3, 6
 """A trial fills hidden cells with the average of the later half of its sweeps."""
-LEAST_GAIN = 0.15
-"""A table has fine structure if a mixture saves this share of one Gaussian's squared error."""
+LEAST_GAIN = 0.1
+"""A table has fine structure if one block of components saves this share of the squared error
+that `plan.GROWTH` times fewer leave."""
 JITTER, PILE_JITTER = 0.1, 0.03
 """The standard deviation given to a tied value: in gaps to its nearest neighbour, and for a pile
 at least the second, on the model's scale."""
@@ -74,7 +75,7 @@ def choose_move(
 
 
 def _gain(whole: Batch, setting: Setting, tested: Integers, rng: np.random.Generator) -> float:
-    """Return the share of the pilot's squared error that a short run saves, on hidden numbers."""
+    """Return what a block of components gains over a few, by short runs on hidden numbers."""
     sample = whole.subset(TRIAL_ROWS, rng)
     is_number = np.isin(
         np.arange(whole.rows.shape[1]), tested[tested >= setting.levels.n_dimensions]
@@ -84,19 +85,18 @@ def _gain(whole: Batch, setting: Setting, tested: Integers, rng: np.random.Gener
     setting, slots = replace(setting, pilot=setting.pilot.on(batch, rng)), hidden[batch.gap_cells]
     truth = sample.rows[batch.gap_cells][slots]
 
-    move = MixtureMove(batch, setting, TRIAL_SWEEPS)
-    positions, fills = move.start(TRIAL_WALKERS, rng), []
-    for _ in range(TRIAL_SWEEPS):
-        move.update(positions, rng)
-        fills.append(move.layout.split(positions).entries[:, slots])
+    def squared_error(count: int) -> float:
+        move = MixtureMove(batch, replace(setting, n_components=count), TRIAL_SWEEPS)
+        positions, fills = move.start(TRIAL_WALKERS, rng), []
+        for _ in range(TRIAL_SWEEPS):
+            move.update(positions, rng)
+            fills.append(move.layout.split(positions).entries[:, slots])
+        errors = np.mean(fills[TRIAL_SWEEPS // 2 :], axis=0) - truth
+        # Products of different walkers' errors leave out the noise of so short a run.
+        return float(np.sum(errors.sum(axis=0) ** 2) - np.sum(errors**2))
 
-    def squared_error(fills: Floats) -> float:
-        # Products of different walkers' errors leave out the noise of so few draws.
-        errors, n_pairs = fills - truth, len(fills) * (len(fills) - 1)
-        return float(np.sum(errors.sum(axis=0) ** 2) - np.sum(errors**2)) / n_pairs
-
-    mixed = squared_error(np.mean(fills[TRIAL_SWEEPS // 2 :], axis=0))
-    return 1 - mixed / max(squared_error(setting.pilot.entries[slots].T), 1e-9)
+    few = squared_error(setting.n_components // plan.GROWTH)
+    return 1 - squared_error(setting.n_components) / few if few > 0 else 0.0
 
 
 def _spread_ties(batch: Batch, encoding: Encoding, rng: np.random.Generator) -> Batch:

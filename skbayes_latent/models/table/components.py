@@ -59,7 +59,9 @@ def draw_precisions(
         for j in range(size):
             scale[i, j] = spread(shared_scale[i, j])
             rate += 0.5 * size * overall.precision[i, j] * shared_scale[i, j] / (size + excess[0])
-    prior = conjugate.Hyperprior(0.5 * size * size, spread(rate), overall.least_excess, np.inf, np.bool_(True))
+    prior = conjugate.Hyperprior(
+        0.5 * size * size, spread(rate), overall.least_excess, np.inf, np.bool_(True)
+    )
     excess[0] = lane(
         conjugate.update_prior(scatters, counts, scale, spread(excess[0]), first, prior, rng), 0
     )

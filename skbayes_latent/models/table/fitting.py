@@ -90,7 +90,7 @@ def fit_table(
     )
     result = sample(move, steps, sampling.reseeded(rng))
 
-    draws, centre = _mixtures(result, encoding, rng)
+    draws, centre = _mixtures(result, encoding, plan.is_long(batch) and not sampling.n_draws, rng)
     is_free = ~columns.censored[encoding.numeric]
     encoding = calibrate(encoding, table, columns.shapes, batch, draws, is_free, rng)
     if data.bounds is not None:
@@ -182,13 +182,15 @@ def _bounded(encoding: Encoding, bounds: Floats) -> Encoding:
 
 
 def _mixtures(
-    result: Result, encoding: Encoding, rng: np.random.Generator
+    result: Result, encoding: Encoding, is_long: bool, rng: np.random.Generator
 ) -> tuple[Mixture, Mixture]:
     """Return the draws, and the centre that point fills use."""
     flat = {name: np.concatenate(each) for name, each in result.draws.items()}
     if "moments" not in flat:
         draws = Mixture(**flat)
-        return draws, draws.at(np.arange(0))
+        # A walker's draws differ little beside those of others, so long tables fill from its last.
+        n_walkers, n_draws = result.draws["means"].shape[:2]
+        return draws, draws.at(np.arange(n_draws - 1, n_walkers * n_draws * is_long, n_draws))
     mean, precision = centre_of(flat["moments"].mean(axis=0), rng)
     return (
         as_mixture(flat["mean"], flat["precision"], encoding.levels),

@@ -15,7 +15,7 @@ from skbayes_latent.models.simd.lanes import WIDTH
 from skbayes_latent.models.table.starts import BLOCK_SIZE, N_OUTLIER_COMPONENTS
 
 STORED_NUMBERS = 1_000_000
-"""What the default draws may hold: 8 MB."""
+"""What a pack of the default draws may hold, or all if they are more than one a walker: 8 MB."""
 ROW_WORK, COMPONENT_WORK = 75_000, 80
 """The products that a pack of draws may cost a new row. A component costs the second beside the
 square of the dimensions."""
@@ -24,11 +24,13 @@ ROWS_PER_NUMBER, FEWEST_ROWS = 1.3, 5.0
 """Rows that show a pair of columns, for each component: so many a dimension, or the fewest."""
 SHARED_WEIGHT = 0.5
 """A dimension that the components share counts as this much of one."""
-SPARE, GROWTH, FINE_ROWS = 4, 4, 4.0
+SPARE, GROWTH, FINE_ROWS = 6, 4, 4.0
 """Past one block, a component needs this many times the rows. Fine structure gets this many times
 the components, while each keeps this many rows."""
 MIXTURE_SWEEPS, GAUSSIAN_SWEEPS = 10, 9
 """The first stage of the warm-up, before any running on."""
+SETTLING = 0.8
+"""The sweeps grow with this power of the blocks."""
 RIDGE_ROWS = 8
 """With more rows a dimension than this, the mixture's ridge fades as their cube."""
 MIXTURE_WALKERS = 2 * WIDTH
@@ -60,13 +62,13 @@ def component_counts(batch: Batch, levels: Levels, n_shared: int) -> Counts:
     def in_blocks(count: float) -> int:
         return max(block, int(min(count, most) / BLOCK_SIZE) * BLOCK_SIZE * (block == BLOCK_SIZE))
 
-    by_rows = in_blocks(batch.n_paired / (SPARE * rows_each))
-    return Counts(block, by_rows, in_blocks(GROWTH * by_rows))
+    by_rows = max(block, batch.n_paired / (SPARE * rows_each))
+    return Counts(block, in_blocks(by_rows), in_blocks(GROWTH * by_rows))
 
 
 def mixture_sweeps(n_components: int) -> int:
     """A row weighs one block of components in a sweep, so more blocks take longer to settle."""
-    return round(MIXTURE_SWEEPS * max(1, n_components / BLOCK_SIZE) ** 0.6)
+    return round(MIXTURE_SWEEPS * max(1, n_components / BLOCK_SIZE) ** SETTLING)
 
 
 def needs_mixture(pilot: Pilot, tested: Integers, product_scores: Floats) -> bool:
@@ -122,26 +124,30 @@ def mixture_ridge(pilot: Pilot, n_paired: float) -> float:
     return float(pilot.gaussian.scale.mean() / n_rows * min(1.0, RIDGE_ROWS * size / n_paired) ** 3)
 
 
+def is_long(batch: Batch) -> bool:
+    return len(batch) > 2 * FIRST_ROWS
+
+
 def table_plan(
     batch: Batch, levels: Levels, n_components: int, sampling: Sampling, *, in_lanes: bool
 ) -> Plan:
     """Plan the kept draws. The posterior narrows as rows grow, so fewer draws describe it."""
     n_rows, numbers = len(batch), _component_size(batch.rows.shape[1], levels)
-    is_short = n_rows <= 2 * FIRST_ROWS
+    is_short = not is_long(batch)
     if in_lanes:
         n_walkers, wanted = WIDTH, int(np.clip(32_000 // n_rows, 4, 32))
     else:
         numbers *= n_components + N_OUTLIER_COMPONENTS
-        is_cheap = n_components <= 4 * BLOCK_SIZE and MIXTURE_WALKERS * numbers <= STORED_NUMBERS
-        n_walkers = MIXTURE_WALKERS if is_cheap else WIDTH
-        wanted = 2 if is_short and n_components <= BLOCK_SIZE else 1
+        is_cheap = n_components <= 4 * BLOCK_SIZE and WIDTH * numbers <= STORED_NUMBERS
+        n_walkers = MIXTURE_WALKERS if is_cheap and is_short else WIDTH
+        wanted = 1 if is_short and n_components > BLOCK_SIZE else 2
     n_walkers = sampling.n_walkers or n_walkers
     return Plan(
         n_walkers=n_walkers,
         n_warmup=1,  # `TableMove.tune` asks for the rest.
         n_draws=sampling.n_draws
         or int(np.clip(STORED_NUMBERS // (n_walkers * numbers), 1, wanted)),
-        thin=3 if is_short else 2 if in_lanes else 1,
+        thin=3 if is_short else 2,
         ensemble_size=WIDTH,
         width=WIDTH if in_lanes else 1,
     )
