@@ -6,7 +6,7 @@ Vectors are shaped (walker, output, column), and one A serves for each output un
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas, lapack, solve_triangular
 
 from skbayes_latent._typing import Floats, Integers
 
@@ -27,7 +27,7 @@ class Block(NamedTuple):
     @classmethod
     def of(cls, terms: Integers, shape: Floats) -> "Block":
         root = _cholesky(shape).T
-        return cls(terms, shape, root, np.linalg.inv(root))
+        return cls(terms, shape, root, solve_triangular(root, np.eye(len(root))))
 
 
 class Penalty(NamedTuple):
