@@ -140,6 +140,12 @@ def test_columns_that_it_does_not_name_change_nothing():
     assert_array_equal(wide.predict(padded.assign(leak=0.0, dose=np.nan)), wide.predict(padded))
 
 
+@pytest.fixture(scope="module")
+def plainly_named():
+    plain = GAPPY[["age", "dose", "site"]][:80]
+    return plain, fit_regressor(plain, Y[:80], formula="age + np.log(dose) + C(site)")
+
+
 @pytest.mark.parametrize(
     ("names", "formula"),
     [
@@ -153,9 +159,8 @@ def test_columns_that_it_does_not_name_change_nothing():
         ([0, 1, 2], "x0 + np.log(x1) + C(x2)"),
     ],
 )
-def test_odd_names_and_arrays(names, formula):
-    plain = GAPPY[["age", "dose", "site"]][:80]
-    expected = fit_regressor(plain, Y[:80], formula="age + np.log(dose) + C(site)")
+def test_odd_names_and_arrays(plainly_named, names, formula):
+    plain, expected = plainly_named
     odd = plain.to_numpy() if names[0] == 0 else plain.set_axis(names, axis=1)
     model = fit_regressor(odd, Y[:80], formula=formula)
     assert_allclose(model.coef_, expected.coef_)

@@ -1,5 +1,6 @@
 """Tables that break other tools. Each runs on the imputer, the regressor and the classifier."""
 
+import functools
 import io
 
 import numpy as np
@@ -187,12 +188,18 @@ SAVED_AS = {
 }
 
 
-@pytest.mark.parametrize("form", SAVED_AS)
-def test_every_way_of_saving_a_table_gives_the_same_fills(fit, form):
+@functools.cache
+def fitted_to_plain_frame(fit):
     full = normal_table(60)
     frame = hide(pd.DataFrame({"a": full[:, 0], "b": full[:, 1].round()}))
+    return frame, fit(frame)
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_every_way_of_saving_a_table_gives_the_same_fills(fit, form):
+    frame, plain = fitted_to_plain_frame(fit)
     saved = SAVED_AS[form](frame)
-    model, plain = fit(saved), fit(frame)
+    model = fit(saved)
     assert_array_equal(model.transform(saved), plain.transform(frame))
     drawn = model.sample_imputations(saved, 1)[0]
     assert isinstance(drawn, np.ndarray if form in ("lists", "masked") else type(saved))
@@ -328,6 +335,11 @@ def test_a_row_is_filled_the_same_alone_shuffled_and_with_any_n_jobs(fit):
     assert_array_equal(everything(parallel, X), everything(model, X))
 
 
+@functools.cache
+def fitted_to_four_columns(fit):
+    return fit(normal_table(20))
+
+
 @pytest.mark.parametrize(
     ("X", "message"),
     [
@@ -343,7 +355,7 @@ def test_a_row_is_filled_the_same_alone_shuffled_and_with_any_n_jobs(fit):
 )
 def test_bad_new_rows_are_refused(fit, X, message):
     with pytest.raises((TypeError, ValueError), match=message):
-        fit(normal_table(20)).transform(X)
+        fitted_to_four_columns(fit).transform(X)
 
 
 def test_stated_limits(fit):
