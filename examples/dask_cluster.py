@@ -13,6 +13,7 @@ from sklearn.model_selection import cross_validate
 from skbayes_latent import BayesianImputer, BayesianMissingRegressor
 
 full, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+full = full[["age", "bmi", "bp", "s5"]]
 X = full.mask(np.random.default_rng(0).random(full.shape) < 0.2)
 
 
