@@ -95,7 +95,7 @@ def test_ranks_are_uniform_for_three_classes():
 
 @pytest.mark.parametrize("name", calibration.STUDIES)
 def test_estimates_are_as_far_from_the_truth_as_their_sds_say(name):
-    table = calibration.replicate(calibration.STUDIES[name], 4)
+    table = calibration.replicate(calibration.STUDIES[name], 6)
     scores = table["bias"] / table["sd"]
     assert abs(scores.mean()) < 3.3 / np.sqrt(len(table))
     assert 0.001 < stats.chi2.cdf(scores @ scores, len(table)) < 0.999
