@@ -90,7 +90,9 @@ class Encoding(NamedTuple):
             is_wild = self.wild.typos(latent, is_wild, learning=purpose == "learning")
         return np.where(is_wild, np.nan, latent)
 
-    def training_batch(self, table: Floats, purpose: Purpose, *, keep_blank: bool = False) -> Batch:
+    def training_batch(
+        self, table: Floats, purpose: Purpose, *, keep_blank: bool | np.bool_ = False
+    ) -> Batch:
         """Encode rows for a sampler. Unless censored, blank ones would only slow its mixing."""
         missing = np.isnan(table)
         n_rows = max(1, len(table) - (not keep_blank) * int(missing.all(axis=1).sum()))

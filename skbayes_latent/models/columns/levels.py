@@ -1,4 +1,4 @@
-"""Category columns as embeddings of their levels: dimensions of the same Gaussian as the numbers."""
+"""Category columns as embeddings of their levels, in the same Gaussian as the numbers."""
 
 from typing import NamedTuple
 

@@ -15,7 +15,7 @@ from skbayes_latent.models.columns.shapes import Shape
 from skbayes_latent.models.gaussian.truncation import truncated_moments
 
 OFFSETS = np.array([0.01, 0.05, 0.2, 0.7, 2.5])
-"""How far a root or a logarithm starts beyond the short side, in distances from it to the median."""
+"""How far a root or a logarithm starts beyond the short side, in distances to the median."""
 WIDTHS = np.array([0.5, 1.5, 4.0])
 """Where two tails turn logarithmic, in median absolute deviations."""
 LEAST_GAIN = 5.0
@@ -104,7 +104,7 @@ class Bender:
             np.concatenate([np.ones(n_sided), widths]),
             (np.arange(n_sided + len(WIDTHS)) < n_sided // 2) * 1.0,
         )
-        return cls(shape, values[[0, -1]], _Powers(*(field[:, None] for field in fields)))
+        return cls(shape, values[[0, -1]], _Powers(*np.array(fields)[..., None]))
 
     def choose(self, values: Floats, index: Floats | None, bounds: Floats | None) -> Knots:
         """Return the best curve for standardised `values`, given the others' `index` of them.

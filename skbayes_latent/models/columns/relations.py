@@ -38,7 +38,7 @@ class Relations(NamedTuple):
 
     @property
     def involved(self) -> Booleans:
-        return self.slopes.any(axis=0)
+        return np.count_nonzero(self.slopes, axis=0) > 0
 
     def _families(self) -> list[tuple[Integers, Floats, Floats]]:
         """Return the columns, slopes and offsets of each set of relations that share columns."""
@@ -59,7 +59,7 @@ class Relations(NamedTuple):
         """
         determined = np.zeros_like(gaps)
         for columns, slopes, offsets in self._families():
-            cells = np.ix_(gaps[:, columns].any(axis=1), columns)
+            cells = np.flatnonzero(gaps[:, columns].any(axis=1))[:, None], columns
             values, free = rows[cells], gaps[cells]
             if not len(values):
                 continue
@@ -82,11 +82,7 @@ class Relations(NamedTuple):
                 values[rest, first] = family.nearest(values[rest])[np.arange(len(rest)), first]
                 free[rest, first] = False
                 values[rest], loose[rest] = family.project(values[rest], free[rest])
-            nearest = family.nearest(values)
-            is_close = np.abs(nearest - values) < 10 * EXACT * scales.units[columns]
-            is_close &= scales.lattices[columns, 1] > 0
-            is_close |= np.abs(nearest - values) < 1e-9 * scales.units[columns]
-            rows[cells] = np.where(gaps[cells], np.where(is_close, nearest, values), rows[cells])
+            rows[cells] = np.where(gaps[cells], family.tidied(values), rows[cells])
         return determined
 
 
@@ -99,12 +95,25 @@ class _Family(NamedTuple):
     def nearest(self, values: Floats) -> Floats:
         return self.scales.rounded(values, self.columns, self.scales.limits[self.columns])
 
+    def tidied(self, values: Floats) -> Floats:
+        """Remove the rounding errors by which values miss a step, a limit or an atom."""
+        (anchors, steps), units = (
+            self.scales.lattices[self.columns].T,
+            self.scales.units[self.columns],
+        )
+        on_step = anchors + steps * np.round((values - anchors) / np.where(steps > 0, steps, 1))
+        values = np.where(
+            (steps > 0) & (np.abs(on_step - values) < 10 * EXACT * units), on_step, values
+        )
+        nearest = self.nearest(values)
+        return np.where(np.abs(nearest - values) < 1e-9 * units, nearest, values)
+
     def solve(self, free: Booleans) -> tuple[Floats, Booleans]:
         """Return each row's least move for its errors, and the free cells that stay loose."""
         patterns, which = np.unique(np.packbits(free, axis=1), axis=0, return_inverse=True)
         patterns = np.unpackbits(patterns, axis=1, count=free.shape[1]).astype(bool)
         parts = self.slopes * patterns[:, None]
-        solvers = np.linalg.pinv(parts, rtol=100 * EXACT)
+        solvers = np.linalg.pinv(parts, rtol=100 * EXACT).astype(float)
         loose = patterns & (np.einsum("pcr,prc->pc", solvers, parts) < 1 - 1e-6)
         return solvers[which.ravel()], loose[which.ravel()]
 

@@ -136,7 +136,7 @@ class Scales(NamedTuple):
         limits: Floats,
         margin: float,
     ) -> Floats:
-        """Narrow the `limits` of cells in bent columns, whose rows on the model's scale are `latent`.
+        """Narrow the `limits` of cells in bent columns, whose rows are `latent`.
 
         Far out on a logarithmic scale, a small error is a huge one. So a fill leaves the fitted
         range only by a `margin`, and by about as far as its row does in a column that is closely

@@ -19,7 +19,7 @@ REPEATS = 3
 PILE_SHARE = 0.02
 """A minimum or maximum that holds this share of a column is a pile, which no fill passes."""
 ATOM_SHARE, MOST_ATOMS = 0.03, 3
-"""Beside its piles, a column's commonest values of at least this share have a chance of their own."""
+"""Beside its piles, the commonest values of at least this share have a chance of their own."""
 TOWARDS_ZERO = 0.1
 """A positive column's fills stop at this share of its least value, and so keep a logarithm."""
 WILD_RANGES = 5

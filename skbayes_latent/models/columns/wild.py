@@ -24,7 +24,7 @@ class Wild(NamedTuple):
     """(numeric column, 2): a wild value beyond these counts as these"""
     mean: Floats
     loadings: Floats
-    """(numeric column, factor): with `BLUR`, a root of the columns' covariance on the model's scale"""
+    """(numeric column, factor): with `BLUR`, a root of their covariance on the model's scale"""
 
     def find(self, numbers: Floats) -> Booleans:
         return (numbers < self.tame[:, 0]) | (numbers > self.tame[:, 1])

@@ -120,7 +120,7 @@ class Hyperprior(NamedTuple):
     rate: Lanes
     least_excess: float
     most_excess: float
-    shared: bool
+    shared: np.bool_
     """Whether the lanes are components that share one prior, and not walkers with their own."""
 
 
@@ -137,7 +137,7 @@ def _log_normaliser(factor: LaneArray, freedom: Lanes, first: int) -> Lanes:
 
 
 @inner
-def _common(value: Lanes, shared: bool) -> Lanes:
+def _common(value: Lanes, shared: np.bool_) -> Lanes:
     return spread(lane(value, 0)) if shared else value
 
 

@@ -54,7 +54,7 @@ class Pilot:
 
     @cached_property
     def covariance(self) -> Floats:
-        return np.linalg.inv(self.precision)
+        return np.linalg.inv(self.precision).astype(float)
 
     def on(self, batch: Batch, rng: np.random.Generator) -> "Pilot":
         """Return these walkers with completions of another batch."""

@@ -25,6 +25,7 @@ MOST_ROWS, N_REPLICAS = 10_000, 12_000
 """The rows that are read, and how many completions of rows are wanted in all."""
 FEWEST_CELLS = 30
 OUTER_SHARE = 0.1
+"""Gaps and observed cells are compared at this quantile from each end."""
 COARSE_SHARE = 0.15
 """A column with this share on one value loses enough in rounding to need its `sharpness`."""
 SHARPNESSES = np.array([0.1, 0.4, 0.6, 0.8, 1.0])
@@ -80,7 +81,7 @@ def calibrate(
     is_free: Booleans,
     rng: np.random.Generator,
 ) -> Encoding:
-    """Return the encoding with its way back set. Numeric columns take part if they are `is_free`."""
+    """Return the encoding with its way back set. Numeric columns take part if `is_free`."""
     scales, first = encoding.scales, encoding.levels.n_dimensions
     is_curved = np.diff(scales.there.starts) > 2
     atoms = [shapes[j].atoms for j in encoding.numeric]
@@ -88,17 +89,17 @@ def calibrate(
     if not (len(chosen) or len(encoding.levels.values) > len(encoding.discrete)):
         return encoding
     numbers = slice(first, encoding.n_dimensions)
-    ranges = [end.reduce(batch.rows[:, numbers], axis=0) for end in (np.fmin, np.fmax)]
+    cells = batch.rows[:, numbers]
+    ranges = np.column_stack([np.fmin.reduce(cells, axis=0), np.fmax.reduce(cells, axis=0)])
     batch = batch.subset(MOST_ROWS, rng)
     replicas = replicate(batch, draws, rng)
     diagonals = np.einsum("kii->ki", replicas.mixture.precisions)[replicas.components]
     every_centre = replicas.completed - replicas.gradients / diagonals
-    ranges = np.transpose(ranges)
     # A power is followed beyond what was observed only if one Gaussian describes the table.
     for column in np.flatnonzero(is_curved & (draws.constants.shape[1] == 1)):
         is_gap = np.isnan(batch.rows[replicas.rows, first + column])
         ranges[column] += _overhang(every_centre[:, first + column], is_gap)
-    scales = scales._replace(ranges=np.ascontiguousarray(ranges))
+    scales = scales._replace(ranges=ranges)
 
     curves, sharpness = [scales.back.knots(c) for c in scales.every], scales.sharpness.copy()
     for column in chosen:
@@ -115,7 +116,8 @@ def calibrate(
         values = np.sort(table[batch.places[seen], j]).astype(float)
         curves[column] = _matched(
             curves[column],
-            *(scales.standardise(each, np.array([column])) for each in (values, atoms[column])),
+            scales.standardise(values, np.array([column])),
+            scales.standardise(atoms[column], np.array([column])),
             np.sort(centres + sharpness[column] * noise),
         )
     return encoding._replace(

@@ -49,8 +49,9 @@ class Censored:
             variances = 1 / weights[:, dimension]
             centres = completed[rows, dimension]
             centres -= variances * np.vecdot(weights, completed[rows] - mixture.means[k])
+            low, high = self.bounds[own].T
             completed[rows, dimension] = truncated_draws(
-                centres, np.sqrt(variances), *self.bounds[own].T, rng
+                centres, np.sqrt(variances), low, high, rng
             )
         return completed[self.rows, self.dimensions]
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skbayes_latent._typing import Floats, Integers
+from skbayes_latent._typing import Booleans, Floats, Integers
 from skbayes_latent.models.columns.encoding import Encoding
 from skbayes_latent.models.gaussian import one_gaussian
 from skbayes_latent.models.gaussian.batches import Batch, summer
@@ -215,7 +215,7 @@ def _draw_levels(
 
 
 def _draw_traits(
-    cluster: Floats, unknown: Floats, between: one_gaussian.Gaussian, rng: np.random.Generator
+    cluster: Floats, unknown: Booleans, between: one_gaussian.Gaussian, rng: np.random.Generator
 ) -> None:
     precision, mean = between.precision.T, between.mean.T[:, None]
     for trait in np.flatnonzero(unknown.any(axis=0)):

@@ -90,7 +90,7 @@ def new_work(n_components: int, size: int, most_gaps: int) -> Work:
 def weigh_components(
     codes: Integers, seen: Integers, gaps: Integers, changed: bool, mixture: Mixture, work: Work
 ) -> None:
-    """Write each component's log weight for the row in `work.cells`, with its gaps integrated out."""
+    """Write each component's log weight for the row in `work.cells`, its gaps integrated out."""
     for k in range(len(work.weights)):
         precision, factor = mixture.precisions[k], work.factors[k]
         if changed:
@@ -187,7 +187,7 @@ def draw_rows(
     entries: Floats,
     rng: np.random.Generator,
 ) -> Integers:
-    """Draw each row's component from within its block, and then its `entries`. Return the labels."""
+    """Draw each row's component within its block, and then its `entries`. Return the labels."""
     padded = np.full((len(blocks), -(-max(map(len, blocks)) // WIDTH) * WIDTH), -1)
     for target, block in zip(padded, blocks, strict=True):
         target[: len(block)] = block

@@ -141,7 +141,9 @@ class MixtureMove(TableMove):
             for place, block in enumerate(blocks):
                 places[block] = place
             row_blocks = places[self._labels_of(parts, walker)]
-            row_blocks[row_blocks < 0] = rng.integers(len(blocks), size=np.sum(row_blocks < 0))
+            row_blocks[row_blocks < 0] = rng.integers(
+                len(blocks), size=np.count_nonzero(row_blocks < 0)
+            )
             mixture = mixture._replace(
                 constants=mixture.constants - np.log(len(blocks)) * (places < 0)
             )
@@ -153,7 +155,7 @@ class MixtureMove(TableMove):
             parts.censored[walker] = self.setting.censored.draw(completed, labels, mixture, rng)
 
     def draw_parameters(self, parts: SimpleNamespace, rng: np.random.Generator) -> None:
-        """Draw the covariances given the means, then the levels' part, the means and the weights."""
+        """Draw the covariances given the means, then the shared part, means and weights."""
         every, first = _mixture(parts), self.overall.first
         all_moments = np.array(
             [

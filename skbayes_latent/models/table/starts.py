@@ -18,7 +18,7 @@ STRETCH, BLUR = 4.0, 0.5
 OUTLIER_SHARE = 0.002
 """The most rows that start as outliers."""
 BLOCK_SIZE = 22
-"""The learned components that a row weighs in one sweep. With the outliers' they fill three packs."""
+"""Learned components that a row weighs in a sweep. With the outliers' they fill three packs."""
 
 
 def outlier_components(pilot: Pilot, levels: Levels, first: int) -> Mixture:

@@ -61,7 +61,9 @@ class Problem:
 
     def prior_draw(self, rng):
         size, first, count, template = self.size, self.first, self.n_components, self.template
-        excess = size * np.exp(rng.logistic())
+        least = mixture_move.LEAST_EXCESS
+        chance = rng.uniform(least / (size + least), 1)
+        excess = size * chance / (1 - chance)
         scale = (size + excess) * wishart(size, self.covariance / size, rng)
         precisions = wishart(size + excess, np.linalg.inv(scale), rng, (count,))
         means = np.tile(self.mean, (count, 1))
