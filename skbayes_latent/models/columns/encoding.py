@@ -66,6 +66,11 @@ class Encoding(NamedTuple):
     def n_dimensions(self) -> int:
         return self.levels.n_dimensions + len(self.numeric)
 
+    @property
+    def owners(self) -> Integers:
+        """(dimension): its column of the table"""
+        return np.r_[np.repeat(self.discrete, np.diff(self.levels.dimension_starts)), self.numeric]
+
     def encode(self, table: Floats, purpose: Purpose) -> Batch:
         """Encode rows, in their own order. An unknown level counts as a gap."""
         rows, levels = np.empty((len(table), self.n_dimensions)), self.levels

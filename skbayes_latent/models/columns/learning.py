@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import chdtri
 
-from skbayes_latent._typing import Booleans, Floats
+from skbayes_latent._typing import Booleans, Floats, Integers
 from skbayes_latent.models.columns.curves import STRAIGHT, Curves, Knots
 from skbayes_latent.models.columns.encoding import Encoding
 from skbayes_latent.models.columns.gating import find_gating
@@ -18,7 +19,7 @@ from skbayes_latent.models.columns.levels import (
 from skbayes_latent.models.columns.powers import Bender
 from skbayes_latent.models.columns.relations import find_relations
 from skbayes_latent.models.columns.shapes import Shape
-from skbayes_latent.models.gaussian.batches import Batch
+from skbayes_latent.models.gaussian.batches import Batch, summer
 from skbayes_latent.models.gaussian.pilot import Pilot, first_rows, run_pilot
 
 PILOT_ROWS = 50_000
@@ -29,6 +30,9 @@ N_ROUNDS = 2
 NEARLY_EXACT, STRAIGHT_GAIN = 0.02, 0.3
 """A column stays straight if a line leaves less than the first share of its variance, and less
 than the second share of what is left once the columns are bent."""
+ORDER_LEVEL, ORDER_LOSS, ORDER_SHARE = 1e-3, 0.3, 0.05
+"""An order is dropped if, at this level of a test, a line along it misses this share of what the
+levels say of the other columns, and this share of one column's variance."""
 MOST_FACTORS = 64
 """Of the covariance by which wild values are judged."""
 
@@ -48,10 +52,13 @@ class Columns:
         return np.array([shape.is_censored for shape in self.shapes])
 
 
-def learn_encoding(columns: Columns, rng: np.random.Generator) -> tuple[Encoding, int]:
+def learn_encoding(
+    columns: Columns, rng: np.random.Generator, unordered: Integers | tuple[()] = ()
+) -> tuple[Encoding, int]:
     """Embed levels, bend numbers, and find exact relations.
 
-    Gating columns come last among the levels. Also return their first dimension.
+    Gating columns come last among the levels. Also return their first dimension. The `unordered`
+    columns are embedded whatever their order.
     """
     table, shapes = columns.table, columns.shapes
     rows = np.sort(rng.permutation(len(table))[:PILOT_ROWS]) if len(table) > PILOT_ROWS else None
@@ -61,6 +68,7 @@ def learn_encoding(columns: Columns, rng: np.random.Generator) -> tuple[Encoding
     categorical = np.array([shape.is_category for shape in shapes])
     # An order among three levels or more is best kept by reading them as numbers.
     is_discrete = (sizes == 1) | (categorical & ~(columns.ordered & (sizes > 2)))
+    is_discrete[list(unordered)] = True
     embeddings = [
         full_embedding(shapes[j].counts) if sizes[j] <= FEW_LEVELS else np.zeros((sizes[j], 0))
         for j in np.flatnonzero(is_discrete)
@@ -73,6 +81,8 @@ def learn_encoding(columns: Columns, rng: np.random.Generator) -> tuple[Encoding
     batch = encoding.training_batch(table, "piloting", keep_blank=columns.censored.any())
     straight = run_pilot(first_rows(batch, rng), N_SWEEPS, rng)
     first = encoding.levels.n_dimensions
+    if not len(unordered) and len(unordered := _against_order(encoding, straight)):
+        return learn_encoding(columns, rng, unordered)
     relations = find_relations(batch.rows[:, first:], straight.covariance[first:, first:])
     encoding = encoding._replace(relations=relations)
     places = straight.batch.places if rows is None else rows[straight.batch.places]
@@ -94,6 +104,27 @@ def learn_encoding(columns: Columns, rng: np.random.Generator) -> tuple[Encoding
         discrete=encoding.discrete[order], ordered=encoding.ordered[order], levels=levels
     )
     return encoding, int(levels.dimension_starts[np.count_nonzero(~gating)])
+
+
+def _against_order(encoding: Encoding, pilot: Pilot) -> Integers:
+    """Return the ordered categories whose levels the other columns tell apart in another way."""
+    found, completed = [], pilot.completed(0) - pilot.mean
+    for column in np.flatnonzero(encoding.graded):
+        dimension = encoding.levels.n_dimensions + column
+        seen = ~np.isnan(pilot.batch.rows[:, dimension])
+        scores, codes = np.unique(pilot.batch.rows[seen, dimension], return_inverse=True)
+        others = np.delete(completed[seen], dimension, axis=1)
+        if len(scores) < 3 or not others.size:
+            continue
+        others = (others - others.mean(axis=0)) / (others.std(axis=0) + 1e-9)
+        sums, sizes = summer(codes, len(scores)) @ others, np.bincount(codes)
+        scores = scores - sizes @ scores / len(codes)
+        between = (1 / sizes) @ sums**2
+        rest = between - (scores @ sums) ** 2 / (sizes @ scores**2)
+        is_clear = rest > chdtri(len(scores) - 2, ORDER_LEVEL / others.shape[1])
+        if rest[is_clear].sum() > max(ORDER_LOSS * between.sum(), ORDER_SHARE * len(codes)):
+            found.append(encoding.numeric[column])
+    return np.array(found, dtype=np.intp)
 
 
 def _bent(

@@ -170,7 +170,14 @@ class Gaps(ABC, Generic[Packs]):
         return out
 
     def draws(
-        self, packs: Packs, n_repeats: int, turn: int, rng: np.random.Generator, *, common: bool
+        self,
+        packs: Packs,
+        n_repeats: int,
+        turn: int,
+        rng: np.random.Generator,
+        *,
+        common: bool,
+        margin: float = MARGIN,
     ) -> Floats:
         """Return draws shaped (repeat * pack * lane, gap). Cluster levels start at draw `turn`.
 
@@ -181,7 +188,7 @@ class Gaps(ABC, Generic[Packs]):
         latent, codes = self._latent_draws(packs, n_repeats, turn, rng, common)
         out, scales, levels = np.empty((len(latent), self.n_gaps)), encoding.scales, encoding.levels
         values = scales.backward(latent, cells.columns)
-        out[:, self.number_places] = scales.rounded(values, cells.columns, self._limits(MARGIN))
+        out[:, self.number_places] = scales.rounded(values, cells.columns, self._limits(margin))
         codes = codes + levels.level_starts[self.level_cells[1]]
         out[:, self.level_places] = levels.values[codes]
         self._restore(out, rounded=True)

@@ -21,6 +21,8 @@ from skbayes_latent.models.table.model import TableModel
 Packs = Mixture | Lineup
 KEPT_NUMBERS = 2**25
 """What a `Proposer` may keep of the factor model's conditional distributions: 256 MB."""
+PROPOSAL_MARGIN = 2.5
+"""Proposals may leave the fitted range farther than fills, since y decides which are kept."""
 
 
 def packed(draws: Mixture | Factors, chosen: Integers | None = None) -> Packs:
@@ -156,7 +158,7 @@ class Predictive:
             return query
         columns, fitted = clusters.traits
         cells, values = query.values[:, columns], query.values.copy()
-        known = cluster_values(cells, groups, max(len(fitted), groups.max() + 1))
+        known = cluster_values(cells, groups, max(len(fitted), groups.max(initial=-1) + 1))
         np.copyto(known[: len(fitted)], fitted, where=~np.isnan(fitted))
         values[:, columns] = np.where(np.isnan(cells), known[groups], cells)
         return query.with_values(values)
@@ -203,7 +205,9 @@ class Proposer:
         packs = _shuffled(stored, WIDTH, rng)
         fills = np.empty((n_repeats * WIDTH, self.n_gaps))
         for places, gaps in self.blocks:
-            fills[:, places] = gaps.draws(packs, n_repeats, turn, rng, common=False)
+            fills[:, places] = gaps.draws(
+                packs, n_repeats, turn, rng, common=False, margin=PROPOSAL_MARGIN
+            )
         return fills[:, self.sources].reshape(n_repeats, WIDTH, -1)
 
 

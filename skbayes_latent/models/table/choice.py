@@ -39,6 +39,8 @@ class Encoded:
     censored: Censored
     tested: Integers
     """The dimensions whose shape may call for a mixture."""
+    outcomes: Integers
+    """Those of a regression's y. They are no part of that test: it has a model of its own."""
 
 
 def choose_move(
@@ -53,7 +55,7 @@ def choose_move(
     is_scored = counts.block > 1 and batch.rows.shape[1] <= products.MOST_COLUMNS
     scores = products.product_scores(pilot) if is_scored else np.zeros((0, 0, 0))
     is_tested = not n_components and counts.block > 1 and table.n_shared == levels.n_dimensions
-    if is_tested and not plan.needs_mixture(pilot, table.tested, scores):
+    if is_tested and not plan.needs_mixture(pilot, table.tested, table.outcomes, scores):
         counts = plan.Counts(1, 1, 1)
     if counts.block == 1 and not len(censored):
         return GaussianMove(batch, pilot, plan.GAUSSIAN_SWEEPS), 1
@@ -71,7 +73,7 @@ def choose_move(
         count = counts.fine
     pilot = pilot.on(first_rows(whole, rng, ROWS_PER_COMPONENT * count), rng)
     setting = replace(setting, n_components=count, pilot=pilot)
-    return MixtureMove(whole, setting, plan.mixture_sweeps(count)), count
+    return MixtureMove(whole, setting, plan.mixture_sweeps(count, batch.rows.shape[1])), count
 
 
 def _gain(whole: Batch, setting: Setting, tested: Integers, rng: np.random.Generator) -> float:

@@ -81,9 +81,7 @@ def fit_clusters(
     The first `n_columns` of the table get levels.
     """
     n_groups = int(groups.max()) + 1
-    owners = np.r_[
-        np.repeat(encoding.discrete, np.diff(encoding.levels.dimension_starts)), encoding.numeric
-    ]
+    owners = encoding.owners
     is_trait = np.isin(owners, traits.columns)
     varying, own = np.flatnonzero(~is_trait & (owners < n_columns)), groups[batch.places]
     n_packs = STORED_NUMBERS // max(1, WIDTH * n_groups * len(varying))

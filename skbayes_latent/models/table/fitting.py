@@ -83,7 +83,14 @@ def fit_table(
     size, levels = batch.rows.shape[1], encoding.levels
     # What is constant within clusters repeats, which is no sign of a mixture.
     tested = np.arange(size) if clusters is None else clusters.dimensions
-    encoded = Encoded(batch, encoding, n_shared, censored, tested[tested >= n_shared])
+    encoded = Encoded(
+        batch,
+        encoding,
+        n_shared,
+        censored,
+        tested[tested >= n_shared],
+        np.flatnonzero(encoding.owners >= n_public),
+    )
     move, n_wanted = choose_move(encoded, n_components, rng, may_grow=may_grow)
     steps = plan.table_plan(
         batch, levels, n_wanted, sampling, in_lanes=isinstance(move, GaussianMove)

@@ -29,6 +29,8 @@ SPARE, GROWTH, FINE_ROWS = 6, 4, 4.0
 the components, while each keeps this many rows."""
 MIXTURE_SWEEPS, GAUSSIAN_SWEEPS = 10, 9
 """The first stage of the warm-up, before any running on."""
+NARROW_SWEEPS = 40
+"""Over the dimensions. Among few, components must sort themselves out along curves."""
 SETTLING = 0.8
 """The sweeps grow with this power of the blocks."""
 RIDGE_ROWS = 8
@@ -66,25 +68,28 @@ def component_counts(batch: Batch, levels: Levels, n_shared: int) -> Counts:
     return Counts(block, in_blocks(by_rows), in_blocks(GROWTH * by_rows))
 
 
-def mixture_sweeps(n_components: int) -> int:
+def mixture_sweeps(n_components: int, size: int) -> int:
     """A row weighs one block of components in a sweep, so more blocks take longer to settle."""
-    return round(MIXTURE_SWEEPS * max(1, n_components / BLOCK_SIZE) ** SETTLING)
+    one_block = max(MIXTURE_SWEEPS, NARROW_SWEEPS / max(size, 2))
+    return round(one_block * max(1, n_components / BLOCK_SIZE) ** SETTLING)
 
 
-def needs_mixture(pilot: Pilot, tested: Integers, product_scores: Floats) -> bool:
-    """Say whether one Gaussian fails the `tested` dimensions, given the others."""
+def needs_mixture(
+    pilot: Pilot, tested: Integers, ignored: Integers, product_scores: Floats
+) -> bool:
+    """Say whether one Gaussian fails the `tested` dimensions, given all but the `ignored`."""
+    tested, rows = np.setdiff1d(tested, ignored), pilot.completed(0)
     if not len(tested):
         return False
-    weights = np.linalg.solve(pilot.precision[np.ix_(tested, tested)], pilot.precision[tested])
-    residuals = (pilot.completed(0) - pilot.mean) @ weights.T
+    given = np.insert(np.delete(rows, np.r_[tested, ignored], axis=1), 0, 1.0, axis=1)
+    residuals = rows[:, tested] - given @ np.linalg.lstsq(given, rows[:, tested])[0]
     n_rows, size = residuals.shape
     # A needless mixture costs a short table accuracy and a long one time. Between them it costs
     # little, so the test leans towards it, lest it miss a weak interaction.
     level = 0.2 if 30 * size <= n_rows < FIRST_ROWS else 0.02
-    return (
-        normality_p_value(residuals, product_scores[tested] if product_scores.size else np.zeros(0))
-        < level
-    )
+    # The scores are given every other dimension, the ignored ones too.
+    scores = product_scores[tested] if product_scores.size and not len(ignored) else np.zeros(0)
+    return normality_p_value(residuals, scores) < level
 
 
 def normality_p_value(rows: Floats, product_scores: Floats) -> float:
