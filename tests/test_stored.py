@@ -18,6 +18,7 @@ from skbayes_latent import (
     AlleleBayes,
     AlleleEM,
     BayesianImputer,
+    BayesianMissingClassifier,
     BayesianMissingRegressor,
     Locus,
 )
@@ -27,14 +28,23 @@ FOLDER = Path(__file__).parent / "stored"
 NEW = pd.DataFrame({"a": [0.5, np.nan, 2], "b": [np.nan, 1, 3], "c": ["u", "v", None]})
 
 
+def new_rows(model):
+    """NEW, with the model's other columns: a cluster, or the many of a wide table."""
+    others = list(model.feature_names_in_[3:])
+    return NEW.join(pd.DataFrame(np.ones((3, len(others))), columns=others))
+
+
 def answers(model):
-    if isinstance(model, BayesianImputer | BayesianMissingRegressor):
-        tables = [model.transform(NEW), *model.imputation_interval(NEW)]
+    if hasattr(model, "imputation_interval"):
+        X = new_rows(model)
+        tables = [model.transform(X), *model.imputation_interval(X)]
         results = [table[["a", "b"]] for table in tables] + [tables[0]["c"] == "u"]
         if isinstance(model, BayesianImputer):
-            results += [model.score(NEW), tables[0].shape, model.posterior_["weights"][0]]
+            results += [model.score(X), tables[0].shape, next(iter(model.posterior_.values()))[0]]
+        elif isinstance(model, BayesianMissingClassifier):
+            results += [model.predict_proba(X), model.summary()["sd"]]
         else:
-            results += [model.predict(NEW), model.predict_interval(NEW), model.summary()["sd"]]
+            results += [model.predict(X), model.predict_interval(X), model.summary()["sd"]]
     else:
         counts = [np.arange(3, 3 + len(model.phenotype_freq_))]
         results = [model.predict(counts), model.score(counts), model.summary().iloc[:, :4]]
@@ -74,10 +84,20 @@ if __name__ == "__main__":
     frame["c"] = np.where(a > rng.normal(size=4000), "u", "v")
     frame = frame.mask(rng.random(frame.shape) < 0.1)
     few = {"n_walkers": 8, "n_draws": 100, "random_state": 0}
+    y, short = a + rng.normal(size=4000), frame[:300]
+    grouped = short.assign(g=np.arange(300.0) % 20)
+    wide = frame[:20].join(pd.DataFrame(a[:20, None] + rng.normal(size=(20, 300))).add_prefix("x"))
+    curved = BayesianMissingRegressor(formula="bs(a, df=4) + np.log(b) * c", **few)
     models = [
+        BayesianImputer(groups="g", n_components=1, n_walkers=8, n_draws=1).fit(grouped),
+        BayesianImputer(n_walkers=8, n_draws=1).fit(wide),
+        curved.fit(short, y[:300]),
+        BayesianMissingRegressor(groups="g", **few).fit(grouped, y[:300]),
+        BayesianMissingClassifier(**few).fit(short, y[:300] > 0),
+        BayesianMissingClassifier(**few).fit(short, np.digitize(y[:300], [-1, 1])),
         BayesianImputer(n_components=3, n_walkers=8, n_draws=1, add_indicator=True).fit(frame),
         BayesianImputer(n_components=1, n_walkers=8, n_draws=1, min_value=-3).fit(frame),
-        BayesianMissingRegressor(**few).fit(frame, a + rng.normal(size=4000)),
+        BayesianMissingRegressor(**few).fit(frame, y),
         ABOAlleleEM().fit([160, 80, 40, 120]),
         ABOAlleleBayes(**few).fit([160, 80, 40, 120]),
         AlleleEM(locus=Locus.preset("MNSs")).fit([295, 107, 379, 322, 102, 214]),

@@ -78,18 +78,23 @@ def needs_mixture(
     pilot: Pilot, tested: Integers, ignored: Integers, product_scores: Floats
 ) -> bool:
     """Say whether one Gaussian fails the `tested` dimensions, given all but the `ignored`."""
-    tested, rows = np.setdiff1d(tested, ignored), pilot.completed(0)
-    if not len(tested):
-        return False
-    given = np.insert(np.delete(rows, np.r_[tested, ignored], axis=1), 0, 1.0, axis=1)
-    residuals = rows[:, tested] - given @ np.linalg.lstsq(given, rows[:, tested])[0]
-    n_rows, size = residuals.shape
+    tested = np.setdiff1d(tested, ignored)
+    n_rows, size = len(pilot.batch), len(tested)
     # A needless mixture costs a short table accuracy and a long one time. Between them it costs
     # little, so the test leans towards it, lest it miss a weak interaction.
     level = 0.2 if 30 * size <= n_rows < FIRST_ROWS else 0.02
     # The scores are given every other dimension, the ignored ones too.
     scores = product_scores[tested] if product_scores.size and not len(ignored) else np.zeros(0)
-    return normality_p_value(residuals, scores) < level
+
+    def fails(walker: int) -> bool:
+        rows = pilot.completed(walker)
+        given = np.insert(np.delete(rows, np.r_[tested, ignored], axis=1), 0, 1.0, axis=1)
+        residuals = rows[:, tested] - given @ np.linalg.lstsq(given, rows[:, tested])[0]
+        return normality_p_value(residuals, scores) < level
+
+    # With few rows a dimension, a walker that has yet to find a strong relation fills in outliers.
+    n_witnesses = WIDTH // 2 if n_rows < RIDGE_ROWS * size else 1
+    return size > 0 and all(fails(walker) for walker in range(n_witnesses))
 
 
 def normality_p_value(rows: Floats, product_scores: Floats) -> float:
