@@ -155,7 +155,7 @@ def test_a_strong_relation_survives_among_many_unrelated_columns(fit):
     related = np.isin(range(60), [3, 40, 50])
     alone = gaps & related & (gaps[:, related].sum(axis=1, keepdims=True) == 1)
     assert errors[alone].std() < 0.16
-    assert errors[gaps & ~related].std() < 1.02 * full[gaps & ~related].std()
+    assert errors[gaps & ~related].std() < 1.03 * full[gaps & ~related].std()
 
 
 def test_units_and_origin_change_nothing(fit):

@@ -7,7 +7,7 @@ from scipy import stats
 
 from skbayes_latent import Locus
 from skbayes_latent.models.alleles.moves import AlleleSweep
-from skbayes_latent.models.sampling.driver import Plan, sample
+from skbayes_latent.models.sampling.driver import Plan, Sampling, sample
 
 
 class WithoutJump(AlleleSweep):
@@ -26,8 +26,8 @@ def calibration_pvalue(move, n_datasets=200, n_ranks=10):
     ranks = []
     for seed, truth in enumerate(rng.dirichlet(prior, size=n_datasets)):
         counts = rng.multinomial(rng.choice([3, 30, 300]), abo_phenotypes(*truth))
-        draws = sample(move(forms, 1.0 * counts, prior), plan, seed=seed).draws["allele_freq"]
-        ranks.append((draws[:, 0] < truth).sum(axis=0))
+        result = sample(move(forms, 1.0 * counts, prior), plan, Sampling(seed=seed))
+        ranks.append((result.draws["allele_freq"][:, 0] < truth).sum(axis=0))
     tallies = [np.bincount(each, minlength=n_ranks) for each in np.transpose(ranks)]
     return stats.chisquare(tallies, axis=1).pvalue.min()
 

@@ -1,5 +1,6 @@
 """The moves against exact answers, stock emcee moves and their own priors."""
 
+import warnings
 from functools import partial
 
 import calibration
@@ -10,6 +11,7 @@ import pytest
 import statsmodels.api as sm
 import worked_regression as worked
 from scipy import stats
+from sklearn.exceptions import ConvergenceWarning
 from support import hide, normal_table, z_scores
 
 from skbayes_latent import BayesianMissingRegressor
@@ -95,6 +97,8 @@ def test_ranks_are_uniform_for_three_classes():
 
 @pytest.mark.parametrize("name", calibration.STUDIES)
 def test_estimates_are_as_far_from_the_truth_as_their_sds_say(name):
+    if name == "lognormal predictor":  # It mixes slowly, and may stop short of its target.
+        warnings.simplefilter("ignore", ConvergenceWarning)
     table = calibration.replicate(calibration.STUDIES[name], 6)
     scores = table["bias"] / table["sd"]
     assert abs(scores.mean()) < 3.3 / np.sqrt(len(table))
@@ -103,9 +107,9 @@ def test_estimates_are_as_far_from_the_truth_as_their_sds_say(name):
 
 def test_intervals_cover_when_gaps_depend_on_y_and_complete_cases_do_not():
     table = calibration.regressor_coverage(30)
-    ours = table[["intercept", "x0", "x1", "x2", "x3"]].mean(axis=1)
-    for covered in (ours, table["predictions"]):
-        assert abs(covered.mean() - 0.95) < 3.5 * covered.sem()
+    covered, predictions = table[["intercept", "x0", "x1", "x2", "x3"]], table["predictions"]
+    assert abs(covered.mean(axis=None) - 0.95) < 3.5 * np.sqrt(0.95 * 0.05 / covered.size)
+    assert abs(predictions.mean() - 0.95) < 3.5 * predictions.sem()
     assert table.filter(like="complete").mean().min() < 0.88
 
 
