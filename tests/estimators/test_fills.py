@@ -92,6 +92,16 @@ def test_mostly_zero_amounts_keep_their_total_and_their_zeros(cut):
     assert draws.min() == 0
 
 
+def test_draws_leave_a_large_pile_as_often_as_cells_do():
+    rng = np.random.default_rng(8)
+    need = 0.8 * rng.normal(size=(12_000, 1)) + 0.6 * rng.normal(size=(12_000, 6))
+    gappy = hide((need > 1.1) * rng.lognormal(4 + need), 0.25)
+    hidden, model = np.isnan(gappy), fit_imputer(gappy, n_components=32)
+    drawn = np.mean(np.array(model.sample_imputations(gappy, 16))[:, hidden] > 0)
+    share = np.mean(gappy[~hidden] > 0)
+    assert abs(drawn - share) < 4 * np.sqrt(share * (1 - share) / hidden.sum())
+
+
 @pytest.mark.parametrize("times", [4, 25])
 def test_a_real_large_value_is_followed(times):
     rng = np.random.default_rng(8)

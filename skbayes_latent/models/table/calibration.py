@@ -6,6 +6,7 @@ scale is set so that those draws look like the cells. Both sides are the same ro
 random cannot bias it.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ from skbayes_latent.models.table.mixture import Mixture, draw_rows
 
 MOST_ROWS, N_REPLICAS = 10_000, 12_000
 """The rows that are read, and how many completions of rows are wanted in all."""
+PILE_REPLICAS = 60_000
+"""What the columns with large piles may take between them, each with its own cells hidden."""
 FEWEST_CELLS = 30
 OUTER_SHARE = 0.1
 """Gaps and observed cells are compared at this quantile from each end."""
@@ -46,10 +49,16 @@ class Replicas(NamedTuple):
     gradients: Floats
     """(replica, dimension): precision @ (completed row - mean)"""
 
+    def conditionals(self, dimension: int) -> tuple[Floats, Floats]:
+        """Return each cell's centre and deviation, given its component and the rest of its row."""
+        diagonals = self.mixture.precisions[self.components, dimension, dimension]
+        centres = self.completed[:, dimension] - self.gradients[:, dimension] / diagonals
+        return centres, diagonals**-0.5
 
-def replicate(batch: Batch, draws: Mixture, rng: np.random.Generator) -> Replicas:
+
+def replicate(batch: Batch, draws: Mixture, wanted: int, rng: np.random.Generator) -> Replicas:
     n_draws, n_components = draws.constants.shape
-    chosen = np.resize(rng.permutation(n_draws), int(np.clip(N_REPLICAS // len(batch), 2, WIDTH)))
+    chosen = np.resize(rng.permutation(n_draws), int(np.clip(wanted // len(batch), 2, WIDTH)))
     draws, entries = draws.at(chosen), lane_zeros(batch.n_gaps)
     labels = np.zeros((len(chosen), len(batch)), dtype=np.intp)
     if n_components == 1:
@@ -92,16 +101,15 @@ def calibrate(
     cells = batch.rows[:, numbers]
     ranges = np.column_stack([np.fmin.reduce(cells, axis=0), np.fmax.reduce(cells, axis=0)])
     batch = batch.subset(MOST_ROWS, rng)
-    replicas = replicate(batch, draws, rng)
-    diagonals = np.einsum("kii->ki", replicas.mixture.precisions)[replicas.components]
-    every_centre = replicas.completed - replicas.gradients / diagonals
+    replicas, is_mixture = replicate(batch, draws, N_REPLICAS, rng), draws.constants.shape[1] > 1
     # A power is followed beyond what was observed only if one Gaussian describes the table.
-    for column in np.flatnonzero(is_curved & (draws.constants.shape[1] == 1)):
+    for column in np.flatnonzero(is_curved & (not is_mixture)):
         is_gap = np.isnan(batch.rows[replicas.rows, first + column])
-        ranges[column] += _overhang(every_centre[:, first + column], is_gap)
+        ranges[column] += _overhang(replicas.conditionals(first + column)[0], is_gap)
     scales = scales._replace(ranges=ranges)
 
     curves, sharpness = [scales.back.knots(c) for c in scales.every], scales.sharpness.copy()
+    piled = [c for c in chosen if is_mixture and _has_large_pile(shapes[encoding.numeric[c]])]
     for column in chosen:
         j, dimension = encoding.numeric[column], first + column
         seen = ~np.isnan(batch.rows[:, dimension])
@@ -109,21 +117,54 @@ def calibrate(
             continue
         own = seen[replicas.rows]
         cells = batch.rows[replicas.rows[own], dimension]
-        centres = every_centre[own, dimension]
-        noise = rng.standard_normal(len(cells)) / np.sqrt(diagonals[own, dimension])
+        centres, deviations = (each[own] for each in replicas.conditionals(dimension))
+        noise = deviations * rng.standard_normal(len(cells))
         if shapes[j].counts.max() >= COARSE_SHARE * shapes[j].n_values:
             sharpness[column] = _sharpness(cells, centres, noise)
+        drawn = np.sort(centres + sharpness[column] * noise)
+        if column in piled:
+            wanted = min(N_REPLICAS, PILE_REPLICAS // len(piled))
+            centres, deviations = _hidden(batch, dimension, draws, wanted, rng)
+            hidden = rng.normal(centres, sharpness[column] * deviations)
+            drawn = _blend_at_piles(drawn, hidden, shapes[j])
         values = np.sort(table[batch.places[seen], j]).astype(float)
         curves[column] = _matched(
             curves[column],
             scales.standardise(values, np.array([column])),
             scales.standardise(atoms[column], np.array([column])),
-            np.sort(centres + sharpness[column] * noise),
+            drawn,
         )
     return encoding._replace(
         scales=scales._replace(back=Curves.join(curves), sharpness=sharpness),
         levels=_blended(encoding.levels, batch, replicas),
     )
+
+
+def _has_large_pile(shape: Shape) -> bool:
+    return not shape.is_rating and shape.counts[[0, -1]].max() >= COARSE_SHARE * shape.n_values
+
+
+def _hidden(
+    batch: Batch, dimension: int, draws: Mixture, wanted: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Return the conditionals of observed cells, in components drawn without them."""
+    seen = np.flatnonzero(~np.isnan(batch.rows[:, dimension]))
+    some = batch.take(np.sort(rng.permutation(seen)[: wanted // 2]))
+    rows = np.where(np.arange(some.rows.shape[1]) == dimension, np.nan, some.rows)
+    return replicate(replace(some, rows=rows), draws, wanted, rng).conditionals(dimension)
+
+
+def _blend_at_piles(drawn: Floats, hidden: Floats, shape: Shape) -> Floats:
+    """Move sorted `drawn` to the quantiles of `hidden`: fully at a pile, and less away from it.
+
+    A cell on a pile gives its component away, as no gap can. But hidden cells that the fit has seen
+    show too thin a tail.
+    """
+    ranks = (np.arange(len(drawn)) + 0.5) / len(drawn)
+    low, high = shape.piles * shape.counts[[0, -1]] / shape.n_values
+    weights = np.interp(ranks, [low, 1 - high], shape.piles)
+    others = np.sort(hidden)[(ranks * len(hidden)).astype(int)]
+    return np.sort(drawn + weights * (others - drawn))
 
 
 def _overhang(centres: Floats, is_gap: Booleans) -> Floats:
