@@ -103,14 +103,14 @@ def calibrate(
     batch = batch.subset(MOST_ROWS, rng)
     replicas, is_mixture = replicate(batch, draws, N_REPLICAS, rng), draws.constants.shape[1] > 1
     # A power is followed beyond what was observed only if one Gaussian describes the table.
-    for column in np.flatnonzero(is_curved & (not is_mixture)):
+    for column in np.flatnonzero(is_curved & (not is_mixture)).tolist():
         is_gap = np.isnan(batch.rows[replicas.rows, first + column])
         ranges[column] += _overhang(replicas.conditionals(first + column)[0], is_gap)
     scales = scales._replace(ranges=ranges)
 
     curves, sharpness = [scales.back.knots(c) for c in scales.every], scales.sharpness.copy()
     piled = [c for c in chosen if is_mixture and _has_large_pile(shapes[encoding.numeric[c]])]
-    for column in chosen:
+    for column in chosen.tolist():
         j, dimension = encoding.numeric[column], first + column
         seen = ~np.isnan(batch.rows[:, dimension])
         if np.count_nonzero(seen) < FEWEST_CELLS:
