@@ -104,6 +104,14 @@ def test_rows_in_which_every_cell_is_censored_count():
     assert_spread_as(drawn[:, hidden["score"]], full["score"][hidden["score"]])
 
 
+def test_amounts_below_a_detection_limit_keep_their_logarithm():
+    rng = np.random.default_rng(9)
+    full = rng.gamma(2, size=(1000, 1)) + rng.normal(size=(1000, 2)) * [0, 1]
+    gappy = np.where(full < [1.5, -np.inf], np.nan, full)
+    model = fit_imputer(gappy, min_value=[0, -np.inf], max_value=[1.5, np.inf])
+    assert np.array(model.sample_imputations(gappy, 40))[..., 0].min() > 0
+
+
 def test_counts_too_small_to_report():
     rng = np.random.default_rng(8)
     size = rng.normal(size=2000)

@@ -22,6 +22,8 @@ ATOM_SHARE, MOST_ATOMS = 0.03, 3
 """Beside its piles, the commonest values of at least this share have a chance of their own."""
 TOWARDS_ZERO = 0.1
 """A positive column's fills stop at this share of its least value, and so keep a logarithm."""
+CENSORED_TOWARDS_ZERO = 1e-3
+"""The same for a censored one. If it moves in steps, as counts do, it may reach zero."""
 WILD_RANGES = 5
 """A value this many ranges beyond the rest is wild: a typo, unless its row bears it out."""
 
@@ -114,7 +116,8 @@ class Shape:
         """What no fill may pass."""
         ends, limits = self.distinct[[0, -1]], np.array([-math.inf, math.inf])
         if ends[0] >= 0:
-            limits[0] = 0.0 if self.is_censored else TOWARDS_ZERO * ends[0]
+            censored_share = 0.0 if self.step else CENSORED_TOWARDS_ZERO
+            limits[0] = ends[0] * (censored_share if self.is_censored else TOWARDS_ZERO)
         return np.where(self.piles | self.is_rating, ends, limits)
 
 
