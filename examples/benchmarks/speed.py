@@ -1,6 +1,6 @@
-"""Time and memory of every public method of the imputer and the regressor, beside a peer.
+"""Time and memory of every public method of the estimators for tables, beside a peer.
 
-python examples/benchmarks/speed.py [methods | pipeline | scale | wide | startup | jobs]
+python examples/benchmarks/speed.py [methods | scale | wide | startup | jobs]
 """
 
 import os
@@ -20,10 +20,10 @@ from sklearn.impute import IterativeImputer
 from sklearn.linear_model import BayesianRidge
 from sklearn.model_selection import cross_validate
 from sklearn.pipeline import make_pipeline
-from tables import simulate, simulate_regression
+from tables import simulate
 from threadpoolctl import threadpool_limits
 
-from skbayes_latent import BayesianImputer, BayesianMissingRegressor
+from skbayes_latent import BayesianImputer, BayesianMissingClassifier, BayesianMissingRegressor
 
 CONTAINERS = {"array": np.asarray, "pandas": lambda frame: frame, "polars": pl.from_pandas}
 
@@ -38,9 +38,9 @@ def seconds(function, *arguments, budget=0.15):
     return min(times)
 
 
-def curved(n_rows, n_columns, share):
-    """Return a table that needs the mixture, and a y."""
-    table, hidden = simulate(n_rows, n_columns, share, curvature=0.3)
+def simulated(n_rows, n_columns, share, curvature=0.3):
+    """Return a table and a y. With curvature, it needs the mixture."""
+    table, hidden = simulate(n_rows, n_columns, share, curvature=curvature)
     y = table.to_numpy() @ np.linspace(-1, 1, n_columns) + np.random.default_rng(1).normal(
         size=n_rows
     )
@@ -49,6 +49,7 @@ def curved(n_rows, n_columns, share):
 
 def method_times(X, y):
     imputer, regressor = BayesianImputer(random_state=0), BayesianMissingRegressor(random_state=0)
+    classifier = BayesianMissingClassifier(random_state=0)
     peer = make_pipeline(IterativeImputer(), BayesianRidge())
     calls = {
         "peer fit": (peer.fit, X, y),
@@ -69,31 +70,30 @@ def method_times(X, y):
         "regressor sample_imputations": (regressor.sample_imputations, X),
         "regressor imputation_interval": (regressor.imputation_interval, X),
         "regressor summary": (regressor.summary,),
+        "classifier fit": (classifier.fit, X, y > np.median(y)),
+        "classifier predict_proba": (classifier.predict_proba, X),
     }
     return {name: 1000 * seconds(*call) for name, call in calls.items()}
 
 
 def methods():
-    method_times(*curved(300, 4, 0.2))
-    cases = [(300, 8, share, "array") for share in (0.01, 0.2, 0.6)]
-    cases += [(300, 8, 0.2, "pandas"), (300, 8, 0.2, "polars")]
-    cases += [(10_000, 20, share, "array") for share in (0.01, 0.2, 0.6)]
-    cases += [(10_000, 20, 0.2, "pandas"), (10_000, 20, 0.2, "polars")]
-    table = {}
-    for n_rows, n_columns, share, container in cases:
-        X, y = curved(n_rows, n_columns, share)
-        table[f"{n_rows}x{n_columns}", share, container] = method_times(CONTAINERS[container](X), y)
-    print("milliseconds", pd.DataFrame(table).round(1).to_string(), sep="\n")
+    method_times(*simulated(300, 4, 0.2))
+    cases = [((300, 8, 0.2, 0.3), container) for container in CONTAINERS]
+    cases += [((10_000, 20, *rest), "array") for rest in [(0.2, 0), (0.2, 0.3), (0.6, 0)]]
+    for shape, container in cases:
+        X, y = simulated(*shape)
+        times = pd.Series(method_times(CONTAINERS[container](X), y)).round(1)
+        print(f"ms; rows, columns, gaps, curvature {shape}; {container}\n{times.to_string()}")
 
 
 def scale():
     for n_rows in (300, 100_000, 1_000_000):
-        frame, y = curved(n_rows, 20, 0.2)
-        X = np.ascontiguousarray(frame)
-        for model, method in (
-            (BayesianImputer(), "transform"),
-            (BayesianMissingRegressor(), "predict"),
+        for model, method, curvature in (
+            (BayesianImputer(), "transform", 0.3),
+            (BayesianMissingRegressor(), "predict", 0),
         ):
+            frame, y = simulated(n_rows, 20, 0.2, curvature)
+            X = np.ascontiguousarray(frame)
             tracemalloc.start()
             fitting = seconds(model.set_params(random_state=0).fit, X, y, budget=1e-9)
             using = seconds(getattr(model, method), X, budget=1e-9)
@@ -142,7 +142,7 @@ def startup():
 
 def jobs():
     """With BLAS left as it comes, so that oversubscription would show."""
-    X, y = curved(10_000, 20, 0.2)
+    X, y = simulated(10_000, 20, 0.2)
     pipeline = make_pipeline(BayesianImputer(), BayesianRidge())
     for n_jobs in (1, 2):
         fits = seconds(BayesianImputer(n_jobs=n_jobs).fit_transform, X, budget=6)
@@ -150,15 +150,8 @@ def jobs():
         print(f"n_jobs={n_jobs}: fit_transform {fits:.1f} s, cross_validate {folds:.1f} s")
 
 
-def pipeline():
-    X, y = simulate_regression(1000, 10, 0.9)
-    peer = make_pipeline(IterativeImputer(), BayesianRidge())
-    for model in (BayesianMissingRegressor().fit(X, y), peer):
-        print(f"1,000 x 10 {type(model).__name__}: {seconds(model.fit, X, y, budget=2):.3f} s")
-
-
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", ".*Early stopping")
-    for part in sys.argv[1:] or ["methods", "pipeline", "scale", "wide", "startup", "jobs"]:
+    for part in sys.argv[1:] or ["methods", "scale", "wide", "startup", "jobs"]:
         with threadpool_limits(None if part == "jobs" else 1):
             globals()[part]()

@@ -119,14 +119,3 @@ def simulate(n_rows, n_columns, share=0.2, curvature=0.0, seed=0):
     values += 0.5 * rng.normal(size=values.shape)
     values += curvature * np.roll(values, 1, axis=1) ** 2
     return pd.DataFrame(values).add_prefix("x"), rng.random(values.shape) < share
-
-
-def simulate_regression(n_rows, n_columns, r2, share=0.2, seed=0):
-    """Return correlated predictors with gaps, and a y of which they explain `r2`."""
-    rng = np.random.default_rng(seed)
-    covariance = 0.5 ** np.abs(np.subtract.outer(range(n_columns), range(n_columns)))
-    X = rng.normal(size=(n_rows, n_columns)) @ np.linalg.cholesky(covariance).T
-    coef = rng.normal(size=n_columns)
-    y = X @ coef + np.sqrt(coef @ covariance @ coef * (1 - r2) / r2) * rng.normal(size=n_rows)
-    X[rng.random(X.shape) < share] = np.nan
-    return X, y

@@ -14,7 +14,7 @@ from skbayes_latent.models.columns.encoding import (
 from skbayes_latent.models.columns.shapes import Shape
 from skbayes_latent.models.gaussian.batches import SPARE_ROWS
 from skbayes_latent.models.gaussian.one_gaussian import most_excess
-from skbayes_latent.models.gaussian.pilot import Pilot, first_rows, run_pilot
+from skbayes_latent.models.gaussian.pilot import Pilot, effort, first_rows, run_pilot
 from skbayes_latent.models.predictive.predictive import Predictive
 from skbayes_latent.models.regression import noise
 from skbayes_latent.models.regression.collapsed import Options
@@ -51,7 +51,8 @@ def fit_collapsed(task: Task, design: PlainDesign, sampling: Sampling) -> Fit | 
     if not _may_hold(task, shapes, encoding):
         return None
     batch = with_plain_column(encoding).training_batch(np.column_stack([data.values, y]), "scoring")
-    pilot = run_pilot(first_rows(batch, rng), N_PILOT_SWEEPS, rng)
+    # Among many gaps the noise is slow to settle, and until then would not pass for normal.
+    pilot = run_pilot(first_rows(batch, rng), N_PILOT_SWEEPS * max(1.0, effort(batch)) ** 3, rng)
     if not _holds(task, shapes, encoding, pilot):
         return None
 
