@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skbayes_latent._typing import Floats, Integers
+from skbayes_latent._typing import Booleans, Floats, Integers
 from skbayes_latent.models.columns.curves import STRAIGHT, Curves
 from skbayes_latent.models.columns.shapes import FEW_VALUES, MOST_ATOMS, Shape
 
@@ -128,6 +128,11 @@ class Scales(NamedTuple):
             values[:, own] = np.clip(nearest, *limits[own].T)
         return values
 
+    @property
+    def is_bent(self) -> Booleans:
+        """(column): whether its curve is more than a straight line"""
+        return np.diff(self.there.starts) > 2
+
     def within_reach(
         self,
         latent: Floats,
@@ -143,7 +148,7 @@ class Scales(NamedTuple):
         related, as the `loadings` have it. `cells` holds the rows and the columns.
         """
         rows, columns = cells
-        own = np.flatnonzero(np.diff(self.there.starts)[columns] > 2)
+        own = np.flatnonzero(self.is_bent[columns])
         if not len(own) or np.isinf(self.ranges).all():
             return limits
         excess = np.fmax(self.ranges[:, 0] - latent, latent - self.ranges[:, 1])

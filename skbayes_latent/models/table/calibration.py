@@ -92,9 +92,9 @@ def calibrate(
 ) -> Encoding:
     """Return the encoding with its way back set. Numeric columns take part if `is_free`."""
     scales, first = encoding.scales, encoding.levels.n_dimensions
-    is_curved = np.diff(scales.there.starts) > 2
     atoms = [shapes[j].atoms for j in encoding.numeric]
-    chosen = np.flatnonzero(is_free & (is_curved | np.array([len(a) > 0 for a in atoms], bool)))
+    has_atoms = np.array([len(each) > 0 for each in atoms], bool)
+    chosen = np.flatnonzero(is_free & (scales.is_bent | has_atoms))
     if not (len(chosen) or len(encoding.levels.values) > len(encoding.discrete)):
         return encoding
     numbers = slice(first, encoding.n_dimensions)
@@ -103,7 +103,7 @@ def calibrate(
     batch = batch.subset(MOST_ROWS, rng)
     replicas, is_mixture = replicate(batch, draws, N_REPLICAS, rng), draws.constants.shape[1] > 1
     # A power is followed beyond what was observed only if one Gaussian describes the table.
-    for column in np.flatnonzero(is_curved & (not is_mixture)).tolist():
+    for column in np.flatnonzero(scales.is_bent & (not is_mixture)).tolist():
         is_gap = np.isnan(batch.rows[replicas.rows, first + column])
         ranges[column] += _overhang(replicas.conditionals(first + column)[0], is_gap)
     scales = scales._replace(ranges=ranges)
