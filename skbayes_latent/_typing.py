@@ -1,12 +1,12 @@
 """Array aliases shared by every layer."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
-Integers: TypeAlias = NDArray[np.intp]
-Booleans: TypeAlias = NDArray[np.bool_]
-Draws: TypeAlias = dict[str, NDArray[Any]]
+type Floats = NDArray[np.float64]
+type Integers = NDArray[np.intp]
+type Booleans = NDArray[np.bool_]
+type Draws = dict[str, NDArray[Any]]
 """Arrays shaped (walker, draw, ...), by name."""

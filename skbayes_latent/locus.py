@@ -84,7 +84,7 @@ class Locus:
             )
 
     @staticmethod
-    def preset(name: str) -> "Locus":
+    def preset(name: str) -> Locus:
         """Return the locus ``"ABO"``, ``"A1A2BO"``, ``"RhD"`` or ``"MNSs"``."""
         if name not in PRESETS:
             raise ValueError(f"locus must be a Locus or one of {tuple(PRESETS)}; got {name!r}.")
@@ -93,7 +93,7 @@ class Locus:
         )
 
     @staticmethod
-    def from_dominance(*alleles: str) -> "Locus":
+    def from_dominance(*alleles: str) -> Locus:
         """Return the locus at which each allele hides all later ones, and names its phenotype.
 
         Examples

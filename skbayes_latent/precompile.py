@@ -26,6 +26,7 @@ def call_every_kernel() -> None:
     imputer.sample_imputations(mixed, 2)
     imputer.imputation_interval(mixed)
     imputer.score(mixed)
+    BayesianImputer(max_value=[0, np.inf]).fit(np.c_[np.where(y < 0, np.nan, y), normal[:, 0]])
 
     for X, prior in ((normal, "flat"), (mixed, "auto")):
         regressor = BayesianMissingRegressor(prior=prior, n_draws=8, random_state=0).fit(X, y)

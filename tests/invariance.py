@@ -5,9 +5,20 @@ posterior, so steps of a right sampler leave the joint distribution as it is: no
 changes on average. Each replicate starts anew, so the errors need no autocorrelation time.
 """
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 from scipy import stats
+
+from skbayes_latent.models.columns.levels import full_embedding, join_levels
+from skbayes_latent.models.columns.relations import Relations
+from skbayes_latent.models.gaussian.batches import Batch
+from skbayes_latent.models.table.censoring import Censoring
+from skbayes_latent.models.table.mixture_move import MixtureMove
+from skbayes_latent.models.table.move import Encoded
+
+OVERALL_EXCESS = 3.0
 
 
 def drifts(replicate, n_replicates, seed=0):
@@ -44,3 +55,37 @@ def normal_rows(means, precisions, rng):
 
 def squared_distances(offsets, precisions):
     return np.einsum("...i,...ij,...j->...", offsets, precisions, offsets)
+
+
+def encoded(rows, counts=None, bounds=None):
+    """Return rows as a move takes them: perhaps one category, and the last dimension's `bounds`."""
+    levels, codes = join_levels([], [], []), np.zeros((len(rows), 0), dtype=np.intp)
+    if counts is not None:
+        counts = np.array(counts)
+        levels = join_levels([np.arange(len(counts))], [counts], [full_embedding(counts)])
+        codes = np.repeat(np.arange(len(counts)), counts)[:, None]
+    size = rows.shape[1]
+    n_numbers = size - levels.n_dimensions
+    encoding = SimpleNamespace(
+        levels=levels,
+        relations=Relations.none(n_numbers),
+        n_dimensions=size,
+        owners=np.arange(size),
+    )
+    censoring = Censoring(np.zeros(0, dtype=np.intp), np.zeros((len(rows), 0, 2)))
+    if bounds is not None:
+        censoring = Censoring(np.array([size - 1]), bounds[:, None])
+    batch = Batch(rows, codes, np.arange(len(rows)))
+    return Encoded(batch, encoding, levels.n_dimensions, censoring, np.zeros(n_numbers, dtype=bool))
+
+
+def held_gaussian_move(table, n_components, mean, precision, n_walkers, n_factors=0):
+    """Return a move on all the rows, and positions that hold this overall Gaussian."""
+    move = MixtureMove(table, n_components, 1, n_factors)
+    move.batch, move.censored = table.batch, table.censoring.on(table.batch)
+    move.products = move.waiting = []
+    move.begin(1)
+    positions = move.layout.zeros(n_walkers)
+    parts = move.layout.split(positions)
+    parts.mean[:], parts.precision[:], parts.excess[:] = mean, precision, OVERALL_EXCESS
+    return move, positions

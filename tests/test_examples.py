@@ -42,7 +42,6 @@ def test_example(name, printed, draws, capsys):
     assert any(Path().glob("figures/*.png")) == draws
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning:arviz")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.name
 )

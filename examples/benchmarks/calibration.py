@@ -71,7 +71,7 @@ def regressor_ranks(rng, move=CollapsedMove, size=3):
     y = X @ coef + rng.normal(size=N_ROWS)
     batch = Batch.of(np.column_stack([hide_by_outcome(rng, X, y), y]))
     options = Options(True, True, True, 1e6, np.zeros(size + 1))
-    draws = _last_draws(move(batch, options, run_pilot(batch, 6, rng)), 60, rng)
+    draws = _last_draws(move(batch, options, run_pilot(batch, rng)), 60, rng)
     return (draws["theta"] < [*coef, 0.0, 1.0]).sum(axis=0)
 
 

@@ -142,7 +142,7 @@ class AlleleBayes(AlleleEstimator):
         return summary_table(draws, index, level, coupled=self.moves is not None)
 
     def to_arviz(self) -> Any:
-        """Return the draws as an ``InferenceData`` (ArviZ 0.x) or a ``DataTree`` (from 1.0)."""
+        """Return the draws as the `DataTree` that ArviZ reads."""
         check_is_fitted(self)
         labels = {
             "allele_freq": {"allele": self.alleles_.tolist()},

@@ -4,7 +4,7 @@ import functools
 import numbers
 import warnings
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -14,8 +14,6 @@ from sklearn.utils import check_random_state, check_scalar
 from skbayes_latent._typing import Draws
 from skbayes_latent.estimators.migrations import FORMAT_VERSION, migrate
 from skbayes_latent.models.sampling.driver import Result
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class LatentEstimator(BaseEstimator):
@@ -36,7 +34,7 @@ class LatentEstimator(BaseEstimator):
         super().__setstate__(state)
 
 
-def atomic(fit: Method) -> Method:
+def atomic[Method: Callable[..., Any]](fit: Method) -> Method:
     """Make a `fit` all or nothing: it runs on a blank twin, whose state is adopted on success."""
 
     @functools.wraps(fit)

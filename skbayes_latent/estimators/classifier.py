@@ -117,7 +117,7 @@ class BayesianMissingClassifier(ClassifierMixin, SupervisedEstimator):
         return float(accuracy_score(codes[known], likeliest[known], sample_weight=weights))
 
     def to_arviz(self) -> Any:
-        """Return the draws as ArviZ's `InferenceData`, or from ArviZ 1.0 as a `DataTree`."""
+        """Return the draws as the `DataTree` that ArviZ reads."""
         check_is_fitted(self)
         labels = {"coef": {"feature": list(self.coef_names_)}}
         if len(self.classes_) > 2:

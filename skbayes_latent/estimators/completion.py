@@ -1,6 +1,7 @@
 """What the table estimators share: reading tables, and handing them back completed."""
 
 import numbers
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -144,20 +145,19 @@ class TableCompleter(OneToOneFeatureMixin, TransformerMixin, LatentEstimator):
 
     def _sample_tables(
         self,
-        model: Completer,
+        draw: Callable[[int, int], Floats],
         table: Table,
-        query: Query,
         kept: Integers,
         n_imputations: int,
         shift: Any = None,
     ) -> list[Any]:
-        """Draw completions of `table`, whose values are those of the `query`."""
+        """Return completions of `table`. `draw` takes their number and a seed."""
         check_scalar(n_imputations, "n_imputations", numbers.Integral, min_val=1)
         derived = self._derived
         amounts = (
             0 if shift is None else read_shift(shift, table, derived.targets if derived else ())
         )
-        fills = model.draws(query, n_imputations, seed_from(self.random_state), self.n_jobs)
+        fills = draw(n_imputations, seed_from(self.random_state))
         fills += amounts
         return _tables(derived.reconciled(table, fills) if derived else fills, table, kept)
 

@@ -1,8 +1,10 @@
 """The drop-in imputer."""
 
+import math
 import numbers
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +13,7 @@ from sklearn.impute import MissingIndicator
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from skbayes_latent._typing import Draws
+from skbayes_latent._typing import Draws, Floats
 from skbayes_latent.estimators.base import atomic, check_choice, check_sampling
 from skbayes_latent.estimators.completion import TableCompleter
 from skbayes_latent.estimators.fresh_seeds import fresh_seed
@@ -19,11 +21,17 @@ from skbayes_latent.estimators.indicator import fitted_indicator
 from skbayes_latent.inputs.bounds import read_bounds
 from skbayes_latent.inputs.tables import Table
 from skbayes_latent.models.predictive.blocks import Query
+from skbayes_latent.models.predictive.imputations import fingerprint, impute
 from skbayes_latent.models.predictive.predictive import Predictive
-from skbayes_latent.models.table.fitting import Data, fit_table
+from skbayes_latent.models.table.fitting import fit_table
 from skbayes_latent.models.table.mixture import Mixture
+from skbayes_latent.models.table.preparing import Data, Prepared
 
 MAX_COMPONENTS = 1024
+_UNSETTLED = (
+    "The walkers were still drifting, or did not agree, when the warm-up ended, so some fills rest "
+    "on very few rows. plot.traces and check_imputation show which."
+)
 
 
 class BayesianImputer(TableCompleter):
@@ -152,12 +160,21 @@ class BayesianImputer(TableCompleter):
 
         data = Data(table.values, table.categorical, table.ordered, groups, *bounds)
         n_components = None if self.n_components == "auto" else int(self.n_components)
-        fit = fit_table(data, n_components, self._sampling())
+        prepared = Prepared(data, n_components)
+        for column, share in prepared.lost_shares().items():
+            raise ValueError(
+                f"The bounds of column {table.name(column)!r} say that its gaps are censored. But "
+                f"it has gaps in about {share:.0%} of the rows whose other cells put it far from "
+                "its limit, so some values were simply lost. Say which gaps are censored: let "
+                "min_value or max_value name a column that holds the limit in those rows alone."
+            )
+        fit = fit_table(prepared, self._sampling())
+        self._fingerprint_ = fingerprint(Query(table.values, groups, bounds.rows))
         self._table_model_, self._draws_shape_ = Predictive(fit.model), fit.shape
         self.n_components_, self.converged_, self.n_iter_ = (
-            fit.n_components,
+            prepared.n_components,
             fit.converged,
-            fit.n_steps,
+            fit.result.n_steps,
         )
         self._by_row_ = bounds.rows is not None
         self.trace_ = {
@@ -165,12 +182,7 @@ class BayesianImputer(TableCompleter):
             for (quantity, column), steps in fit.trace.items()
         }
         if not fit.converged:
-            warnings.warn(
-                f"The model was still drifting after {fit.n_steps} sweeps, so some fills rest on "
-                "very few rows. plot.traces and check_imputation show which.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
+            warnings.warn(_UNSETTLED, ConvergenceWarning, stacklevel=3)
         return self
 
     def _check_arguments(self) -> None:
@@ -242,7 +254,7 @@ class BayesianImputer(TableCompleter):
         """
         (table, query), model = self._prepare(X), self._table_model_
         if self.sample_posterior:
-            fills = model.draws(query, 1, fresh_seed(self, table), self.n_jobs)[0]
+            fills = self._draws(table, query, 1, fresh_seed(self, table))[0]
         else:
             fills = model.means(query, self.n_jobs)
         indicators = {}
@@ -264,9 +276,27 @@ class BayesianImputer(TableCompleter):
         analysis. An amount may also be an array with one value a row.
         """
         table, query = self._prepare(X)
-        return self._sample_tables(
-            self._table_model_, table, query, self._kept_, n_imputations, shift
-        )
+        draw = partial(self._draws, table, query)
+        return self._sample_tables(draw, table, self._kept_, n_imputations, shift)
+
+    def _draws(self, table: Table, query: Query, n_draws: int, seed: int) -> Floats:
+        """Run a walker for each draw if these are the fitted rows, or else use stored draws."""
+        has_gaps, n_stored = np.isnan(query.values).any(), math.prod(self._draws_shape_)
+        if not has_gaps or fingerprint(query) != self._fingerprint_:
+            if has_gaps and n_draws > n_stored:
+                warnings.warn(
+                    f"These {n_draws} imputations share the {n_stored} draws that fit stored, so "
+                    "they are not independent. Fit on this very table, or raise n_walkers.",
+                    stacklevel=4,
+                )
+            return self._table_model_.draws(query, n_draws, seed, self.n_jobs)
+        bounds = read_bounds(table, self.min_value, self.max_value, self.missing_values)
+        data = Data(table.values, table.categorical, table.ordered, query.groups, *bounds)
+        sampling = replace(self._sampling(), seed=seed)
+        fills, settled = impute(Prepared(data, self.n_components_), query, n_draws, sampling)
+        if not settled and self.converged_:
+            warnings.warn(_UNSETTLED, ConvergenceWarning, stacklevel=4)
+        return fills
 
     def imputation_interval(self, X: Any, level: float = 0.95) -> tuple[Any, Any]:
         """Return two tables of X's own type, with the ends of each gap's central interval.

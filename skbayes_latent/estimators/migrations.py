@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from skbayes_latent.inputs.columns import LEVELS, NUMBERS
+from skbayes_latent.models.columns.curves import Curves
+from skbayes_latent.models.columns.shapes import FEW_VALUES
 
-State = dict[str, Any]
+type State = dict[str, Any]
 
 
 def _from_format_1(state: State, lineage: set[str]) -> None:
@@ -90,7 +92,60 @@ def _encoding_from_format_1(old: State) -> State:
     }
 
 
-_STEPS: list[Callable[[State, set[str]], None]] = [_from_format_1]
+def _from_format_2(state: State, lineage: set[str]) -> None:
+    if "_table_model_" not in state:
+        return
+    if "BayesianImputer" in lineage:
+        state["_fingerprint_"] = None  # Its table is unknown, so every table is new rows.
+    model = state["_table_model_"] = dict(state["_table_model_"])
+    encoding = model["encoding"] = dict(model["encoding"])
+    scales, levels = dict(encoding["scales"]), encoding["levels"]
+    model["support"] = _support_from_format_2(scales["ranges"], encoding["wild"]["loadings"])
+    is_transformed = np.diff(scales["there"]["starts"]) > 2
+    scales["ranges"] = np.where(is_transformed[:, None], scales["ranges"], [-np.inf, np.inf])
+    if (nudges := model.pop("nudges")) is not None:
+        scales["back"] = _nudged_curves(scales, nudges)
+    no_pairs = {
+        "pair_starts": np.zeros(len(levels["values"]) + 1, dtype=np.intp),
+        "pair_levels": np.zeros(0, dtype=np.intp),
+        "pair_tilts": np.zeros(0),
+    }
+    encoding.update(scales=scales, levels=levels | no_pairs)
+
+
+def _support_from_format_2(ranges: np.ndarray, loadings: np.ndarray) -> State:
+    """A fill left its range as far as its row did, in a column that correlated by over a half."""
+    size = len(ranges) if loadings.size else 0
+    units = loadings[:size] / np.maximum(
+        np.linalg.norm(loadings[:size], axis=1, keepdims=True), 1e-9
+    )
+    return {
+        "ranges": np.tile(ranges[:size], (size, 1, 1)),
+        "slopes": 0.6 * (np.abs(units @ units.T) > 0.5),
+        "doubts": np.zeros((size, size)),
+        "follows": np.ones((size, size, 2)),
+    }
+
+
+def _nudged_curves(scales: State, nudges: np.ndarray) -> State:
+    """A wide table's draws were shifted, and then rounded. Now the way back does both."""
+    back, curves = Curves(**scales["back"]), []
+    for column, nudge in enumerate(nudges):
+        inputs, outputs = back.knots(column)
+        (low, high), step = scales["limits"][column], scales["lattices"][column, 1]
+        if nudge and step and high - low < FEW_VALUES * step:
+            values = np.arange(low, high + step / 2, step) - scales["origins"][column]
+            values /= scales["units"][column]
+            cuts = back.reach((values[1:] + values[:-1]) / 2, np.full(len(values) - 1, column))
+            inputs = np.r_[cuts[0] - 1, np.c_[cuts - 1e-9, cuts].ravel(), cuts[-1] + 1]
+            outputs = values.repeat(2)
+        elif nudge:  # With a third knot, its mean is taken within its limits, as its draws are.
+            inputs, outputs = (np.insert(each, 1, each[:2].mean()) for each in (inputs, outputs))
+        curves.append((inputs - nudge, outputs))
+    return Curves.join(curves)._asdict()
+
+
+_STEPS: list[Callable[[State, set[str]], None]] = [_from_format_1, _from_format_2]
 """Each changes a state in place to the next format, given the names of its class and bases."""
 
 FORMAT_VERSION = len(_STEPS) + 1

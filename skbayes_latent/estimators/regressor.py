@@ -138,6 +138,6 @@ class BayesianMissingRegressor(RegressorMixin, SupervisedEstimator):
         return float(r2_score(y[known], predicted[known], sample_weight=weights))
 
     def to_arviz(self) -> Any:
-        """Return the draws as ArviZ's `InferenceData`, or from ArviZ 1.0 as a `DataTree`."""
+        """Return the draws as the `DataTree` that ArviZ reads."""
         check_is_fitted(self)
         return arviz_data(self.posterior_, {"coef": {"feature": list(self.coef_names_)}})

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import arviz
 
 from skbayes_latent._typing import Draws, Floats
 from skbayes_latent.estimators.base import tail_probabilities
@@ -28,19 +29,13 @@ def summary_table(draws: Floats, index: Any, level: float, *, coupled: bool) -> 
 
 
 def arviz_data(posterior: Draws, labels: Mapping[str, Mapping[str, Sequence[Any]]]) -> Any:
-    """Return an `InferenceData` under ArviZ 0.x, and a `DataTree` from 1.0.
+    """Return the `DataTree` that ArviZ reads.
 
     `labels` gives each array's dimensions, by name, and their coordinates.
     """
     dims = {name: list(own) for name, own in labels.items()}
     coords = {name: list(values) for own in labels.values() for name, values in own.items()}
     with warnings.catch_warnings():
-        # ArviZ 0.x announces 1.0 on import, and both are served here.
-        warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
         # It takes more chains than draws for swapped axes, but many short walkers are meant.
         warnings.filterwarnings("ignore", "More chains|Found chain dimension", UserWarning)
-        import arviz
-
-        if arviz.__version__.startswith("0."):
-            return arviz.from_dict(posterior=posterior, dims=dims, coords=coords)
         return arviz.from_dict({"posterior": posterior}, dims=dims, coords=coords)

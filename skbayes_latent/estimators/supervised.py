@@ -28,7 +28,7 @@ from skbayes_latent.models.regression.fitting import Task, fit_regression
 from skbayes_latent.models.regression.formulas import FormulaDesign, read_formula
 from skbayes_latent.models.regression.outcomes import Outcome
 from skbayes_latent.models.regression.predictors import Predictors
-from skbayes_latent.models.table.fitting import Data
+from skbayes_latent.models.table.preparing import Data
 
 
 def _formula_levels(table: Table) -> list[np.ndarray | None]:
@@ -174,7 +174,9 @@ class SupervisedEstimator(ColumnImportances, TableCompleter):
 
     def sample_imputations(self, X: Any, n_imputations: int = 20, y: Any = None) -> list[Any]:
         """Return random completions of X, each of X's own type. They use `y` only if passed."""
-        return self._sample_tables(*self._conditioned(X, y), n_imputations)
+        model, table, query, kept = self._conditioned(X, y)
+        draw = partial(model.draws, query, n_jobs=self.n_jobs)
+        return self._sample_tables(draw, table, kept, n_imputations)
 
     def imputation_interval(self, X: Any, level: float = 0.95, y: Any = None) -> tuple[Any, Any]:
         """Return two tables with the ends of each gap's central interval, given `y` if passed."""

@@ -3,12 +3,11 @@
 from typing import Any
 
 import pandas as pd
+lazy import pyarrow as pa
 
 
 def from_arrow(column: Any) -> Any:
     """Convert an Arrow array. Integers keep every digit, and a dictionary keeps its order."""
-    import pyarrow as pa
-
     column = pa.chunked_array([column]) if isinstance(column, pa.Array) else column
     kind = column.type
     if pa.types.is_dictionary(kind):
@@ -26,8 +25,6 @@ def from_arrow(column: Any) -> Any:
 
 def to_arrow(cells: pd.Series, kind: Any) -> Any:
     """Convert filled cells, to the Arrow type `kind` unless that is None."""
-    import pyarrow as pa
-
     if kind is not None and cells.dtype == object:
         return pa.array(cells.tolist(), kind, from_pandas=True)
     array = pa.array(cells, from_pandas=True)

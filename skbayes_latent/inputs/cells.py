@@ -50,10 +50,10 @@ class Distinct(NamedTuple):
     """(row): the place in `values`; -1 at a gap"""
 
     @classmethod
-    def of(cls, column: pd.Series, missing_values: Any) -> "Distinct":
+    def of(cls, column: pd.Series, missing_values: Any) -> Distinct:
         try:
             codes, found = pd.factorize(column)
-        except (TypeError, NotImplementedError):
+        except TypeError, NotImplementedError:
             raise TypeError(
                 f"Column {column.name!r} holds lists or other containers. Each cell of the "
                 "argument must be a string, a number or a gap. Leave the column out, or list it "

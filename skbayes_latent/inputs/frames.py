@@ -6,6 +6,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
+lazy import pyarrow as pa
 
 from skbayes_latent._typing import Integers
 from skbayes_latent.inputs.arrow import from_arrow, needs_converting, to_arrow
@@ -154,8 +155,6 @@ def _like(given: Any, before: pd.Series, filled: pd.Series) -> Any:
     if before.isna().all() and kind == "string" and given.dtype in (nw.String, nw.Categorical):
         keeps_type = True
     if given.implementation.is_pyarrow():
-        import pyarrow as pa
-
         array = to_arrow(filled, given.to_native().type if keeps_type else None)
         return nw.from_native(pa.chunked_array([array]), series_only=True)
     if isinstance(given.dtype, nw.Enum):

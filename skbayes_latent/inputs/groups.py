@@ -17,7 +17,7 @@ class Groups(NamedTuple):
     n_fitted: int
 
     @classmethod
-    def learn(cls, column: int, cells: pd.Series, missing_values: Any) -> tuple["Groups", Integers]:
+    def learn(cls, column: int, cells: pd.Series, missing_values: Any) -> tuple[Groups, Integers]:
         """Also return each row's cluster. A row with no label is a cluster of its own."""
         distinct = Distinct.of(cells, missing_values)
         places, labels = pd.factorize(np.array(_plain(distinct.values), dtype=object))

@@ -38,7 +38,7 @@ class Schema(NamedTuple):
     """The fields of a `Clock`, by the position of its column."""
 
     @classmethod
-    def learn(cls, cells: Any, declared: Any, passthrough: Any, missing_values: Any) -> "Schema":
+    def learn(cls, cells: Any, declared: Any, passthrough: Any, missing_values: Any) -> Schema:
         n_columns = cells.shape[1]
         if n_columns > MAX_COLUMNS:
             raise ValueError(f"X has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}.")
@@ -86,7 +86,7 @@ class Schema(NamedTuple):
         if kind != CARRIED:
             try:
                 return read_numbers(column, missing_values, lenient=kind == NUMERALS)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 if kind != EMPTY:
                     raise
         return np.full(len(column), np.nan), np.zeros(len(column), dtype=bool)

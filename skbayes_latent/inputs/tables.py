@@ -42,7 +42,7 @@ class Table:
     @classmethod
     def learn(
         cls, source: Any, declared: Any, missing_values: Any, passthrough: Any = None
-    ) -> "Table":
+    ) -> Table:
         """Find what each column holds, and read the table."""
         cells = as_cells(source)
         if 0 in cells.shape:
@@ -53,7 +53,7 @@ class Table:
         return cls.read(source, cells, schema, missing_values)
 
     @classmethod
-    def read(cls, source: Any, cells: Any, schema: Schema, missing_values: Any) -> "Table":
+    def read(cls, source: Any, cells: Any, schema: Schema, missing_values: Any) -> Table:
         floats = _as_floats(cells, missing_values) if schema.is_numeric else None
         if floats is not None:
             values, missing = mark_gaps(floats, missing_values, narrow=is_float32(floats.dtype))

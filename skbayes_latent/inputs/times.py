@@ -96,7 +96,7 @@ class Clock(NamedTuple):
     """For dates that came as text, their `strftime` format."""
 
     @classmethod
-    def learn(cls, column: pd.Series, missing_values: Any) -> "Clock":
+    def learn(cls, column: pd.Series, missing_values: Any) -> Clock:
         times = _as_times(column, missing_values).reset_index(drop=True).dropna()
         zoned = bool(getattr(times.dt, "tz", None))
         local = (times.dt.tz_localize(None) if zoned else times).dt.as_unit("us")

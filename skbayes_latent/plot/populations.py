@@ -116,7 +116,7 @@ class _Estimates:
     """Shaped (2, population, label)."""
 
     @staticmethod
-    def read(table: pd.DataFrame) -> "_Estimates":
+    def read(table: pd.DataFrame) -> _Estimates:
         if not isinstance(table, pd.DataFrame) or table.empty:
             raise ValueError("table must be a pandas DataFrame with rows, as population_table is.")
         kind = next((each for each in ("allele", "phenotype") if each in table.index.names), None)

@@ -26,7 +26,7 @@ class Analysis:
     covariance: Floats | None = None
     df: float = math.inf
 
-    def take(self, places: Integers) -> "Analysis":
+    def take(self, places: Integers) -> Analysis:
         """Return the parameters at `places`, in that order."""
         return replace(
             self,

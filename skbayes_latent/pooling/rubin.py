@@ -37,14 +37,15 @@ def pool(
         The degrees of freedom that the analysis would have with no gaps.
     level : float, default=0.95
     exponentiate : bool, default=False
-        Give ``estimate``, ``lower`` and ``upper`` as odds, hazard or rate ratios. The pooling and
-        ``std_error`` stay on the log scale.
+        Give ``estimate``, ``lower`` and ``upper`` as odds, hazard or rate ratios. The pooling,
+        ``std_error`` and ``mc_error`` stay on the log scale.
 
     Returns
     -------
     DataFrame
         One row a parameter: ``estimate``, ``std_error``, ``df``, ``lower``, ``upper``,
-        ``p_value`` (against zero, or the value that the fits test) and ``fraction_missing_info``.
+        ``p_value`` (against zero, or the value that the fits test), ``fraction_missing_info``
+        and ``mc_error``: the estimate's Monte Carlo error, which more imputations would remove.
         Its ``attrs`` hold ``level`` and ``exponentiated``, which the plots read.
 
     Examples
@@ -76,6 +77,7 @@ def pool(
         "upper": estimate + half_width,
         "p_value": 2 * stats.t.sf(statistic, df),
         "fraction_missing_info": np.where(share > 0, share + (1 - share) * 2 / (df + 3), 0.0),
+        "mc_error": np.sqrt(between / (n_imputations + 1)),
     }
     if exponentiate:
         with np.errstate(over="ignore"):

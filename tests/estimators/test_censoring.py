@@ -71,7 +71,9 @@ def test_a_bound_far_in_the_tail_is_met_from_either_side(limit):
     full = assay(400, seed=4)[0]
     row, fills = pd.DataFrame({"x": [0.0], "score": [np.nan]}), []
     for sign, name in [(1, "min_value"), (-1, "max_value")]:
-        model = fit_imputer(sign * full, n_components=1, **{name: {"score": sign * 3 * limit}})
+        model = fit_imputer(
+            sign * full, n_components=1, n_walkers=64, **{name: {"score": sign * 3 * limit}}
+        )
         drawn = [each["score"][0] for each in model.sample_imputations(row, 64)]
         fills.append(sign * np.array([model.transform(row)[0, 1], np.mean(drawn)]) - 3 * limit)
     # So far out, the excess is about exponential with a mean of variance / distance.

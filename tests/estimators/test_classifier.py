@@ -77,7 +77,6 @@ def test_odds_ratios(fitted):
     assert ratios.loc[row, "mean"] == pytest.approx(np.exp(fitted.coef_[-len(logs) // 3, 0]))
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning:arviz")
 def test_arviz_names_features_and_classes(fitted):
     draws = fitted.to_arviz().posterior["coef"].sel(feature="b")
     if len(fitted.classes_) > 2:

@@ -71,7 +71,9 @@ def test_a_column_lost_in_one_tail_of_another_is_extrapolated(sign, correlation,
     leverage = 1 + (x[hidden].mean() - x[~hidden].mean()) ** 2 / x[~hidden].var()
     assert abs(error.mean()) < 4 * noise * np.sqrt(leverage / np.sum(~hidden))
     lower, upper = model.imputation_interval(gappy, 0.9)
-    assert np.mean((upper - lower)[hidden, 1]) / 200 == pytest.approx(3.29 * noise, rel=0.2)
+    widths = (upper - lower)[hidden, 1][np.argsort(sign * x[hidden])] / 200
+    assert widths[:50].mean() == pytest.approx(3.29 * noise, rel=0.2)
+    assert widths[-50:].mean() > 1.2 * widths[:50].mean()
 
 
 @pytest.mark.parametrize("cut", [0.3, 1.3])

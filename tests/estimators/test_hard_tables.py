@@ -165,11 +165,9 @@ def test_units_and_origin_change_nothing(fit):
     X[:, 0] = X[:, 0] + 1e10 - 1e10  # Rounded as the shift will round it.
     moved = X * units + origins
     for plain, other in zip(everything(fit(X), X), everything(fit(moved), moved), strict=True):
-        assert_allclose(
-            (other - origins) / units / np.nanstd(X, axis=0),
-            plain / np.nanstd(X, axis=0),
-            atol=2e-3,
-        )
+        back = (other - origins) / units
+        back[:, 3] = np.maximum(back[:, 3], 0.1 * np.nanmin(X[:, 3]))  # Zero is a limit in X alone.
+        assert_allclose(back / np.nanstd(X, axis=0), plain / np.nanstd(X, axis=0), atol=2e-3)
 
 
 SAVED_AS = {

@@ -249,7 +249,6 @@ def test_short_runs_warn_and_stock_moves_refuse_large_tables():
         fit(hide(X), y, moves=emcee.moves.StretchMove())
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning:arviz")
 def test_summary_and_arviz_agree():
     import arviz
 

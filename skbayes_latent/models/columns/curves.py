@@ -7,7 +7,7 @@ import numpy as np
 from skbayes_latent._typing import Floats, Integers
 from skbayes_latent.models.simd.compiler import kernel
 
-Knots = tuple[Floats, Floats]
+type Knots = tuple[Floats, Floats]
 """One curve: its inputs, strictly ascending, and its outputs."""
 STRAIGHT: Knots = (np.array([0.0, 1.0]), np.array([0.0, 1.0]))
 
@@ -19,7 +19,7 @@ class Curves(NamedTuple):
     outputs: Floats
 
     @classmethod
-    def join(cls, curves: list[Knots]) -> "Curves":
+    def join(cls, curves: list[Knots]) -> Curves:
         starts = np.cumsum([0, *(len(inputs) for inputs, _ in curves)])
         return cls(starts, *(np.concatenate([[], *(c[i] for c in curves)]) for i in (0, 1)))
 

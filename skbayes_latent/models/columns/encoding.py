@@ -17,7 +17,7 @@ from skbayes_latent.models.columns.wild import Wild
 from skbayes_latent.models.gaussian.batches import Batch, row_blocks
 from skbayes_latent.models.gaussian.rows import pattern_order
 
-Purpose = Literal["filling", "learning", "piloting", "scoring"]
+type Purpose = Literal["filling", "learning", "piloting", "scoring"]
 """A wild value is judged by its row for the first two, is a gap to a pilot, and kept to score."""
 
 
@@ -42,7 +42,7 @@ class Encoding(NamedTuple):
         is_discrete: Booleans,
         ordered: Booleans,
         embeddings: list[Floats],
-    ) -> "Encoding":
+    ) -> Encoding:
         """Return an encoding that only standardises numbers, and knows no relation among them."""
         discrete, numeric = np.flatnonzero(is_discrete), np.flatnonzero(~is_discrete)
         categorical, size = np.array([shape.is_category for shape in shapes]), len(numeric)

@@ -24,7 +24,6 @@ from skbayes_latent.models.gaussian.pilot import Pilot, first_rows, run_pilot
 
 PILOT_ROWS = 50_000
 """The most rows that learning an encoding reads."""
-N_SWEEPS = 6
 N_ROUNDS = 2
 """Of choosing curves given the other columns, whose own curves may have changed."""
 NEARLY_EXACT, STRAIGHT_GAIN = 0.02, 0.3
@@ -79,7 +78,7 @@ def learn_encoding(
             encoding.scales.limits[column, 0] = -np.inf  # The caller says that it may be negative.
 
     batch = encoding.training_batch(table, "piloting", keep_blank=columns.censored.any())
-    straight = run_pilot(first_rows(batch, rng), N_SWEEPS, rng)
+    straight = run_pilot(first_rows(batch, rng), rng)
     first = encoding.levels.n_dimensions
     if not len(unordered) and len(unordered := _against_order(encoding, straight)):
         return learn_encoding(columns, rng, unordered)
@@ -148,7 +147,7 @@ def _bent(
             return straight
         rows = batch.rows.copy()
         rows[:, first:] = Curves.join(curves).follow(standard, scales.every)
-        return run_pilot(Batch(rows, batch.codes, batch.places), N_SWEEPS, rng)
+        return run_pilot(Batch(rows, batch.codes, batch.places), rng)
 
     curves = [STRAIGHT] * len(scales.every)
     for column, bender in benders.items():
@@ -179,9 +178,9 @@ def _many_level_embeddings(
     encoding: Encoding, table: Floats, pilot: Pilot, rng: np.random.Generator
 ) -> list[Floats]:
     batch, levels = encoding.training_batch(table, "piloting"), encoding.levels
-    whitened = (pilot.on(batch, rng).completed(0) - pilot.mean) @ np.linalg.cholesky(
-        pilot.precision
-    )
+    whitened = (
+        Pilot.of(batch, pilot.gaussian, rng).completed(0) - pilot.mean
+    ) @ np.linalg.cholesky(pilot.precision)
 
     spans = levels.spans()
     codes = {

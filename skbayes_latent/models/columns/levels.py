@@ -33,9 +33,14 @@ class Levels(NamedTuple):
     values: Floats
     """(level): the number that stands for it in a table; ascending within a column"""
     blends: Floats
-    """(column): the share of linear probabilities, beside Bayes' rule; see `calibration`"""
+    """(column): the share of linear probabilities, beside Bayes' rule; see `probabilities`"""
     tilts: Floats
     """(level): multiplies the blended probability"""
+    pair_starts: Integers
+    """(level + 1): where its pairs begin"""
+    pair_levels: Integers
+    """(pair): the level of another column that it tilts"""
+    pair_tilts: Floats
 
     @property
     def n_dimensions(self) -> int:
@@ -67,6 +72,9 @@ def join_levels(values: list[Floats], counts: list[Floats], embeddings: list[Flo
         np.concatenate([[], *values]),
         np.zeros(len(values)),
         np.ones(level_starts[-1]),
+        np.zeros(level_starts[-1] + 1, dtype=np.intp),
+        np.zeros(0, dtype=np.intp),
+        np.zeros(0),
     )
 
 
@@ -132,11 +140,6 @@ def _told_apart(sums: Floats, sizes: Floats, width: int) -> Floats:
     contrasts = (directions / root_sizes)[:, strengths > LEANING * chance * np.sqrt(n_rows)]
     # The sign of a singular vector is arbitrary, and must not depend on rounding.
     return contrasts * np.where(np.sqrt(np.arange(1, len(sizes) + 1)) @ contrasts < 0, -1, 1)
-
-
-def linear_shares(frequencies: Floats, embedding: Floats, means: Floats) -> Floats:
-    """Return the shares of levels, perhaps negative, at which an embedding has these means."""
-    return frequencies * (1 + means @ embedding.T)
 
 
 def gaussian_corrections(levels: Levels, means: Floats, precisions: Floats) -> Floats:

@@ -21,6 +21,7 @@ WIDTHS = np.array([0.5, 1.5, 4.0])
 LEAST_GAIN = 5.0
 """The log likelihood by which a curve must beat the straight line. A normal sample seldom does."""
 FEWEST_VALUES = 15
+ROUGHNESS = 0.3
 N_INNER, N_TAIL, TAIL_STEP = 16, 6, 0.8
 """Knots within the observed range, and beyond each end: those follow the power for 100-fold."""
 PILE_DISTANCE = (0.25, 1.0)
@@ -57,13 +58,12 @@ class _Powers:
         return result
 
     def log_slopes(self, warped: Floats) -> Floats:
-        """Return the summed log derivative of each candidate."""
-        sides = self.sides[:, 0]
-        result = -sides * warped.sum(axis=1) * (1 - 0.5 * self.roots[:, 0])
-        result[sides == 0] = -np.log(np.cosh(warped[sides == 0])).sum(axis=1)
-        return result - warped.shape[1] * np.log(self.widths[:, 0])
+        """Return each candidate's log derivatives."""
+        result, is_two_sided = -self.sides * warped * (1 - 0.5 * self.roots), self.sides[:, 0] == 0
+        result[is_two_sided] = -np.log(np.cosh(warped[is_two_sided]))
+        return result - np.log(self.widths)
 
-    def pick(self, index: int) -> "_Powers":
+    def pick(self, index: int) -> _Powers:
         return _Powers(*(field[index : index + 1] for field in vars(self).values()))
 
 
@@ -77,7 +77,7 @@ class Bender:
     powers: _Powers
 
     @classmethod
-    def of(cls, shape: Shape, censored_within: Floats | None) -> "Bender | None":
+    def of(cls, shape: Shape, censored_within: Floats | None) -> Bender | None:
         """Return None for a column that must stay straight.
 
         `censored_within` holds the range, in the column's units, that its censored gaps may take.
@@ -130,7 +130,9 @@ class Bender:
                 for ends in np.clip(bounds[hidden], -1e9, 1e9).T
             )
             scores = _censored_likelihood(targets, terms[seen], low, high, terms[hidden])
-        scores[1:] += self.powers.log_slopes(warped) - LEAST_GAIN
+        slopes = self.powers.log_slopes(warped)
+        roughness = ROUGHNESS * slopes.var(axis=1) * (bounds is None)
+        scores[1:] += seen.sum() * (slopes.mean(axis=1) - roughness) - LEAST_GAIN
         best = int(np.nan_to_num(scores, nan=-np.inf).argmax())
         return self._knots(self.powers.pick(best - 1)) if best else STRAIGHT
 
@@ -167,12 +169,14 @@ def _censored_likelihood(
     """Return each candidate's log likelihood under a censored regression, fitted by EM."""
     terms, n_seen = np.vstack([seen_terms, hidden_terms]), seen.shape[1]
     solver = np.linalg.pinv(terms)
-    hidden, variances = np.clip(seen.mean(axis=1, keepdims=True), low, high), np.zeros(low.shape)
+    hidden, spreads = np.clip(seen.mean(axis=1, keepdims=True), low, high), np.zeros(low.shape)
     for _ in range(N_CENSORED_STEPS):
         targets = np.hstack([seen, hidden])
         fitted = targets @ solver.T @ terms.T
         squares = (targets - fitted) ** 2
-        deviation = np.sqrt((squares.sum(axis=1) + variances.sum(axis=1)) / len(terms))[:, None]
-        log_mass, hidden, variances = truncated_moments(fitted[:, n_seen:], deviation, low, high)
+        deviation = np.sqrt((squares.sum(axis=1) + np.vecdot(spreads, spreads)) / len(terms))[
+            :, None
+        ]
+        masses, hidden, spreads = truncated_moments(fitted[:, n_seen:], deviation, low, high)
     log_density = -0.5 * squares[:, :n_seen] / deviation**2 - np.log(deviation)
-    return log_density.sum(axis=1) + log_mass.sum(axis=1)
+    return log_density.sum(axis=1) + np.log(masses).sum(axis=1)

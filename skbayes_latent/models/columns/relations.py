@@ -33,7 +33,7 @@ class Relations(NamedTuple):
     offsets: Floats
 
     @classmethod
-    def none(cls, size: int) -> "Relations":
+    def none(cls, size: int) -> Relations:
         return cls(np.zeros((0, size)), np.zeros(0))
 
     @property

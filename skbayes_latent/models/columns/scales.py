@@ -11,8 +11,8 @@ from skbayes_latent.models.columns.shapes import FEW_VALUES, MOST_ATOMS, Shape
 
 FARTHEST = 1e100
 """Standardised values are cut here, so that their squares stay finite."""
-RELATED = 0.5
-"""A correlation from which a far value in one column may carry another beyond its range."""
+MARGIN = 1.0
+"""How far a transformed column's draws may leave its observed range, on the model's scale."""
 _INWARD = np.array([1.0, -1.0])
 
 
@@ -28,7 +28,7 @@ class Scales(NamedTuple):
     sharpness: Floats
     """The share of a gap's own noise that is kept on the way back."""
     ranges: Floats
-    """(column, 2): on the model's scale, what the fitted rows take: see `within_reach`"""
+    """(column, 2): on the model's scale, what was observed, if that holds fills `within_reach`"""
     limits: Floats
     """(column, 2): in the column's units; fills are clipped to them"""
     bounds: Floats
@@ -41,7 +41,7 @@ class Scales(NamedTuple):
     """(column, MOST_ATOMS + 2): see `Shape.atoms`; padded with NaN"""
 
     @classmethod
-    def straight(cls, shapes: list[Shape]) -> "Scales":
+    def straight(cls, shapes: list[Shape]) -> Scales:
         """Return scales that only standardise."""
         size, curves = len(shapes), Curves.join([STRAIGHT] * len(shapes))
         origins, units = np.reshape([shape.standard for shape in shapes], (size, 2)).T.copy()
@@ -129,42 +129,24 @@ class Scales(NamedTuple):
         return values
 
     @property
-    def is_bent(self) -> Booleans:
+    def is_transformed(self) -> Booleans:
         """(column): whether its curve is more than a straight line"""
         return np.diff(self.there.starts) > 2
 
     def within_reach(
-        self,
-        latent: Floats,
-        loadings: Floats,
-        cells: tuple[Integers, Integers],
-        limits: Floats,
-        margin: float,
+        self, columns: Integers, limits: Floats, beyond: Floats, margin: float
     ) -> Floats:
-        """Narrow the `limits` of cells in bent columns, whose rows are `latent`.
+        """Narrow the `limits` of cells, which are expected so far `beyond` what was observed.
 
-        Far out on a logarithmic scale, a small error is a huge one. So a fill leaves the fitted
-        range only by a `margin`, and by about as far as its row does in a column that is closely
-        related, as the `loadings` have it. `cells` holds the rows and the columns.
+        Far out on a logarithmic scale a small error is a huge one, and a count of few values may
+        be a rating. So their fills leave the observed range only with their rows, or by this share
+        of a `MARGIN`.
         """
-        rows, columns = cells
-        own = np.flatnonzero(self.is_bent[columns])
-        if not len(own) or np.isinf(self.ranges).all():
-            return limits
-        excess = np.fmax(self.ranges[:, 0] - latent, latent - self.ranges[:, 1])
-        farthest = np.where(excess > 0, excess, 0.0).argmax(axis=1)[rows[own]]
-        beyond = np.fmax(excess[rows[own], farthest], 0.0)
-        far = np.flatnonzero(beyond)
-        units = loadings / np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True), 1e-9)
-        beyond[far] *= np.abs(np.vecdot(units[farthest[far]], units[columns[own[far]]])) > RELATED
-        reach = margin + np.minimum(2 * beyond, beyond + 0.5)
-        ends = self.there.reach(
-            self.ranges[columns[own]].T - _INWARD[:, None] * reach, columns[own]
-        )
-        ends = self._snapped(
-            (self.origins[columns[own]] + self.units[columns[own]] * ends).T, columns[own]
-        )
-        narrowed = limits.copy()
+        own = np.flatnonzero(np.isfinite(self.ranges[:, 0])[columns])
+        columns, narrowed = columns[own], limits.copy()
+        reach = beyond[own] + margin * MARGIN * self.is_transformed[columns]
+        ends = self.there.reach(self.ranges[columns].T - _INWARD[:, None] * reach, columns)
+        ends = self._snapped((self.origins[columns] + self.units[columns] * ends).T, columns)
         narrowed[own] = np.clip(ends, limits[own, :1], limits[own, 1:])
         return narrowed
 

@@ -40,7 +40,7 @@ class Shape:
     """Then its gaps lie beyond what was observed, and its ends are no piles."""
 
     @classmethod
-    def of(cls, cells: Floats, is_category: bool) -> "Shape":
+    def of(cls, cells: Floats, is_category: bool) -> Shape:
         ordered = np.sort(cells[~np.isnan(cells)]).astype(float)
         if not len(ordered):
             ordered = np.zeros(1)
@@ -69,6 +69,12 @@ class Shape:
         repeats = FEW_VALUES >= n_distinct <= self.n_values / REPEATS
         return self.is_category or (repeats and not self.is_censored)
 
+    @property
+    def may_be_count(self) -> bool:
+        """Whether a rating runs from zero in steps of one, and thins out as a count does."""
+        is_run = len(self.distinct) > 3 and self.distinct[0] == 0 and self.step == 1
+        return self.is_rating and is_run and not (self.is_category or self.piles[1])
+
     @cached_property
     def piles(self) -> Booleans:
         """Whether the minimum is a pile, and whether the maximum is."""
@@ -95,7 +101,7 @@ class Shape:
         """A rating's values, padded with its last; NaN where rounding to `step` does as well."""
         n_distinct, span = len(self.distinct), self.distinct[-1] - self.distinct[0]
         is_whole = self.step == round(self.step) and self.step * (n_distinct - 1) == span
-        if is_whole or not self.is_rating or n_distinct > FEW_VALUES:
+        if is_whole or self.may_be_count or not self.is_rating or n_distinct > FEW_VALUES:
             return np.full(FEW_VALUES, math.nan)
         return np.pad(self.distinct, (0, FEW_VALUES - n_distinct), mode="edge")
 
@@ -103,7 +109,7 @@ class Shape:
     def atoms(self) -> Floats:
         """The values that draws take exactly, about as often as the column does."""
         if self.is_rating and len(self.distinct) <= FEW_VALUES:
-            return self.distinct
+            return self.distinct[: -1 if self.may_be_count else None]
         is_atom = self.counts >= max(2 * REPEATS, ATOM_SHARE * self.n_values)
         if is_atom.any():
             is_atom &= self.counts >= REPEATS * np.median(self.counts)
@@ -118,7 +124,9 @@ class Shape:
         if ends[0] >= 0:
             censored_share = 0.0 if self.step else CENSORED_TOWARDS_ZERO
             limits[0] = ends[0] * (censored_share if self.is_censored else TOWARDS_ZERO)
-        return np.where(self.piles | self.is_rating, ends, limits)
+        return np.where(
+            self.piles | self.is_rating & np.array([True, not self.may_be_count]), ends, limits
+        )
 
 
 def _tame_range(ordered: Floats) -> tuple[float, float]:

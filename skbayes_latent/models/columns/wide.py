@@ -42,12 +42,7 @@ def wide_encoding(table: Floats, shapes: list[Shape], ordered: Booleans) -> Enco
         if bender := Bender.of(shapes[encoding.numeric[column]], None):
             curves[column] = bender.choose(standard[:, column], None, None)
     there = Curves.join(curves)
-    latent = there.follow(standard, scales.every)
-    scales = scales._replace(
-        there=there,
-        back=Curves(there.starts, there.outputs, there.inputs),
-        ranges=np.c_[np.fmin.reduce(latent), np.fmax.reduce(latent)],
-    )
+    scales = scales._replace(there=there, back=Curves(there.starts, there.outputs, there.inputs))
     # Bayes' rule is overconfident of rare levels, which lie far out in the embedding.
     blends = np.where(np.diff(encoding.levels.level_starts) > FEW_LEVELS, 1.0, 0.0)
     return encoding._replace(scales=scales, levels=encoding.levels._replace(blends=blends))

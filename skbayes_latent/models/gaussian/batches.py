@@ -53,7 +53,7 @@ class Batch:
     """(row): its place in the table, by which side data such as its group is looked up"""
 
     @classmethod
-    def of(cls, rows: Floats) -> "Batch":
+    def of(cls, rows: Floats) -> Batch:
         """Return a batch of numbers alone, sorted."""
         order = pattern_order(np.isnan(rows))
         return cls(rows[order], np.zeros((len(rows), 0), dtype=np.intp), order)
@@ -102,22 +102,27 @@ class Batch:
         return np.maximum(1 - np.isnan(self.rows).mean(axis=0), 1 / len(self))
 
     @cached_property
+    def gap_places(self) -> Integers:
+        """Each gap's place in the flattened rows, in the order that the kernels visit them."""
+        size, backwards = self.rows.shape[1], np.flatnonzero(np.isnan(self.rows[:, ::-1]))
+        return backwards + size - 1 - 2 * (backwards % max(1, size))
+
+    @cached_property
     def gap_cells(self) -> tuple[Integers, Integers]:
-        """The row and dimension of each gap, in the order that the kernels visit them."""
-        rows, backwards = np.nonzero(np.isnan(self.rows[:, ::-1]))
-        return rows.copy(), self.rows.shape[1] - 1 - backwards
+        """The row and the dimension of each gap."""
+        return np.divmod(self.gap_places, max(1, self.rows.shape[1]))
 
     def completed(self, entries: Floats) -> Floats:
         rows = self.rows.copy()
-        rows[self.gap_cells] = entries[: self.n_gaps]
+        rows.reshape(-1)[self.gap_places] = entries[: self.n_gaps]
         return rows
 
-    def take(self, chosen: Integers) -> "Batch":
+    def take(self, chosen: Integers) -> Batch:
         if len(chosen) == len(self):
             return self
         return Batch(self.rows[chosen], self.codes[chosen], self.places[chosen])
 
-    def fullest(self, rng: np.random.Generator) -> list["Batch"]:
+    def fullest(self, rng: np.random.Generator) -> list[Batch]:
         """Return growing sets of the fullest rows: the complete ones, then each dimension's best.
 
         Sweeps close in on an exact relation, or on a column that is mostly gaps, only as fast as
@@ -140,7 +145,7 @@ class Batch:
                 stages.append(sample._varied(chosen))
         return stages
 
-    def _varied(self, chosen: Integers) -> "Batch":
+    def _varied(self, chosen: Integers) -> Batch:
         """Take these rows, and others to show each level and each column that is constant in them.
 
         Either lack would pass for an exact relation, and leave a slope with no prior.
@@ -153,7 +158,7 @@ class Batch:
         firsts = np.nonzero(shows)[0][np.unique(self.codes[shows], return_index=True)[1]]
         return self.take(np.unique(np.concatenate([chosen, *ends, firsts])))
 
-    def subset(self, n_rows: int, rng: np.random.Generator) -> "Batch":
+    def subset(self, n_rows: int, rng: np.random.Generator) -> Batch:
         """Return random rows, favouring those that show a column which is mostly gaps."""
         if n_rows >= len(self):
             return self

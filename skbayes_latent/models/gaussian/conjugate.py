@@ -55,12 +55,17 @@ def factorise_sum(scale: LaneArray, times: Lanes, scatter: LaneArray, factor: La
 
 
 @helper
-def draw_root(factor: LaneArray, excess: Lanes, rng: np.random.Generator, root: LaneArray) -> None:
-    """Draw T with T'T ~ Wishart(p + excess, inv(L L')), by Bartlett's decomposition."""
+def draw_root(
+    factor: LaneArray, freedom: Lanes, step: float, rng: np.random.Generator, root: LaneArray
+) -> None:
+    """Draw T by Bartlett's decomposition; its row i has `freedom + step * i` degrees.
+
+    With a step of one, T'T ~ Wishart(p + freedom - 1, inv(L L')).
+    """
     for i in range(len(factor)):
         for j in range(i):
             root[i, j] = normal(rng)
-        root[i, i] = sqrt(2 * gamma(rng, 0.5 * (excess + i + 1)))
+        root[i, i] = sqrt(2 * gamma(rng, 0.5 * (freedom + step * i)))
     for first in range(0, len(factor), TILE):
         stop = min(first + TILE, len(factor))
         for k in range(stop - 1, -1, -1):

@@ -23,7 +23,7 @@ class Factors(NamedTuple):
     noise: Floats
     """(dimension): a variance"""
 
-    def at(self, index: int | slice | Integers) -> "Factors":
+    def at(self, index: int | slice | Integers) -> Factors:
         return Factors(*(field[index] for field in self))
 
 

@@ -36,7 +36,8 @@ WIDE = 16
 """From this many dimensions on, shrinkage can be strong enough to need `sparing`."""
 ROWS_PER_DIMENSION = 3
 """With this many rows a dimension, the prior may be worth no more than the dimensions."""
-LEAST_LIMIT = 2.0
+LEAST_EXCESS = 2.0
+"""A limit below this weakens the whole prior instead, by the root of their ratio."""
 
 
 class Gaussian(NamedTuple):
@@ -50,7 +51,7 @@ class Gaussian(NamedTuple):
     precision: Floats
 
     @classmethod
-    def within(cls, parts: Any) -> "Gaussian":
+    def within(cls, parts: Any) -> Gaussian:
         return cls(parts.excess, parts.scale, parts.mean, parts.precision)
 
 
@@ -60,7 +61,7 @@ def gaussian_layout(size: int, **more: tuple[int, ...]) -> Layout:
 
 def most_excess(size: int, n_rows: float) -> float:
     """Limit shrinkage to what so few rows need. More would predict better, but bias analyses."""
-    return max(LEAST_LIMIT, size * (ROWS_PER_DIMENSION * size / n_rows) ** 2)
+    return size * (ROWS_PER_DIMENSION * size / n_rows) ** 2
 
 
 def start_gaussian(gaussian: Gaussian, scatter: Floats, n_rows: float, limit: float) -> None:
@@ -69,7 +70,7 @@ def start_gaussian(gaussian: Gaussian, scatter: Floats, n_rows: float, limit: fl
     The prior takes short Metropolis steps, and would have far to go on a wide table or where rows
     show an exact relation. Gaps may count as zeros in `scatter`.
     """
-    size = len(scatter)
+    size, limit = len(scatter), max(limit, LEAST_EXCESS)
     lengths = np.sqrt(np.maximum(np.diagonal(scatter), 1) / n_rows)
     values, vectors = np.linalg.eigh(scatter / lengths / lengths[:, None])
     values = np.maximum(values, 0) + n_rows * conjugate.VARIANCE_FLOOR
@@ -164,16 +165,17 @@ def draw_gaussian(
     for i in range(size):
         scale[i, i] = multiple[0]
     rate = LEVEL_SHAPE * multiple[0] / (size + excess[0])
-    prior = conjugate.Hyperprior(LEVEL_SHAPE, rate, 0.0, limit, np.bool_(False))
+    prior = conjugate.Hyperprior(LEVEL_SHAPE, rate, 0.0, max(limit, LEAST_EXCESS), np.bool_(False))
     count = moments[0, :1]
     excess[0] = conjugate.update_prior(scatters, count, scale, excess[0], np.intp(0), prior, rng)
     multiple[0] = scale[0, 0]
 
     factor, root = scatters[0], scale  # Both are reused in place.
-    conjugate.factorise_sum(scale, spread(1.0), scatters[0], factor)
-    conjugate.draw_root(factor, excess[0] + count[0], rng, root)
+    weight = min(1.0, np.sqrt(limit / LEAST_EXCESS))
+    conjugate.factorise_sum(scale, spread(weight), scatters[0], factor)
+    conjugate.draw_root(factor, weight * (excess[0] + 1) + count[0], weight, rng, root)
     if size >= WIDE:
-        spare(factor, count[0], multiple[0], root, rng)
+        spare(factor, count[0], weight * multiple[0], root, rng)
     conjugate.draw_offset(root, moments, PRIOR_WEIGHT, rng, offset)
     conjugate.find_mean(root, offset, mean)
     conjugate.find_precision(root, view(gaussian.precision))

@@ -18,7 +18,7 @@ from skbayes_latent.models.gaussian.one_gaussian import (
 )
 from skbayes_latent.models.simd.lanes import lane_zeros
 
-N_FULLEST_SWEEPS = 5
+N_SWEEPS = 6
 USUAL_SHARE, LEAST_SHARE = 0.8, 0.2
 """Counts of sweeps are stated for the first share of observed cells, and grow up to the second."""
 
@@ -56,17 +56,18 @@ class Pilot:
     def covariance(self) -> Floats:
         return np.linalg.inv(self.precision).astype(float)
 
-    def on(self, batch: Batch, rng: np.random.Generator) -> "Pilot":
-        """Return these walkers with completions of another batch."""
+    @classmethod
+    def of(cls, batch: Batch, gaussian: Gaussian, rng: np.random.Generator) -> Pilot:
+        """Return walkers with these Gaussians, and new completions."""
         entries = lane_zeros(batch.n_gaps)
-        complete(batch, self.gaussian.mean[None], self.gaussian.precision, entries, rng)
-        return Pilot(batch, self.gaussian, entries)
+        complete(batch, gaussian.mean[None], gaussian.precision, entries, rng)
+        return cls(batch, gaussian, entries)
 
     def completed(self, walker: int) -> Floats:
         return self.batch.completed(self.entries[:, walker])
 
 
-def run_pilot(batch: Batch, n_sweeps: float, rng: np.random.Generator) -> Pilot:
+def run_pilot(batch: Batch, rng: np.random.Generator, n_sweeps: float = N_SWEEPS) -> Pilot:
     """Start on the batch's fullest rows, and then sweep all of it."""
     size = batch.rows.shape[1]
     gaussian, entries = new_gaussian(size), lane_zeros(batch.n_gaps)
@@ -74,7 +75,7 @@ def run_pilot(batch: Batch, n_sweeps: float, rng: np.random.Generator) -> Pilot:
     first = stages[0] if stages else batch  # A wide table has no rows much fuller than the rest.
     start_gaussian(gaussian, first.observed_moments[1:, 1:], len(first), limit)
     for stage in stages:
-        for _ in range(N_FULLEST_SWEEPS if stage.n_gaps else 3):
+        for _ in range(N_SWEEPS if stage.n_gaps else 2):
             sweep(gaussian, stage, entries, limit, rng)
     for _ in range(math.ceil(n_sweeps * effort(batch)) if batch.n_gaps else 2):
         sweep(gaussian, batch, entries, limit, rng)

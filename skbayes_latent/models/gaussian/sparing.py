@@ -21,6 +21,7 @@ from skbayes_latent.models.simd.lanes import WIDTH, LaneArray, Lanes, lane, load
 
 SPARED = 1.0
 """A spared coefficient's prior is worth one row."""
+LEAST_LOSS = 0.02
 MOST_SPARED = 8
 """In one row. More strong effects than this teach the ridge itself to be weak."""
 
@@ -68,16 +69,17 @@ def _draw_row(
 
     n_spared = 0
     while n_spared < MOST_SPARED:
-        best, gain = 0, 0.0
+        best, evidence = 0, 0.0
         for j in range(i):  # Once j is spared, its d is negative.
-            candidate = relief * coef[j] * coef[j] / (1 - relief * variances[j])
-            if candidate > gain:
-                best, gain = j, candidate
+            rest = 1 - relief * variances[j]
+            if 0 < rest < 1 - LEAST_LOSS and coef[j] ** 2 > evidence * variances[j] * rest:
+                best, evidence = j, coef[j] ** 2 / (variances[j] * rest)
         rest = 1 - relief * variances[best]
-        if not 0 < gain < squares:
+        gain = relief * coef[best] ** 2 / rest
+        if not (evidence > 0 and gain < squares):
             break
-        log_odds = 0.5 * math.log(SPARED / (penalty * rest)) - math.log(len(inverse))
-        log_odds -= 0.5 * (n_rows + 1) * math.log(1 - gain / squares)
+        log_odds = 0.5 * math.log(SPARED * variances[best] / rest) - math.log(len(inverse))
+        log_odds += 0.5 * (n_rows + 1) * math.log1p(evidence / (squares - gain))
         if rng.random() * (1 + math.exp(-log_odds)) > 1:
             break
         update = updates[n_spared]  # Column `best` of V, and then the root of V's change.

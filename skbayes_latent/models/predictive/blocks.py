@@ -27,15 +27,17 @@ class Query:
     """(row): its cluster. Numbers past those of the fit are new clusters."""
     bounds: Floats | None = None
     """(row, column, 2): bounds of its gaps, where they differ by row"""
+    offsets: Floats | None = None
+    """(row, draw, response): a guess at what each draw's products add"""
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, rows: Integers) -> "Query":
+    def take(self, rows: Integers) -> Query:
         fields: list[Any] = [None if each is None else each[rows] for each in vars(self).values()]
         return Query(*fields)
 
-    def with_values(self, values: Floats) -> "Query":
+    def with_values(self, values: Floats) -> Query:
         return replace(self, values=values)
 
 

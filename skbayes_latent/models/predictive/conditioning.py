@@ -9,7 +9,8 @@ import numpy as np
 
 from skbayes_latent._typing import Floats, Integers
 from skbayes_latent.models.columns.levels import Levels
-from skbayes_latent.models.gaussian.batches import Rows
+from skbayes_latent.models.columns.probabilities import blend, start_tilts
+from skbayes_latent.models.gaussian.batches import Batch, Rows
 from skbayes_latent.models.gaussian.rows import (
     cholesky,
     factorise,
@@ -20,9 +21,10 @@ from skbayes_latent.models.gaussian.rows import (
     solve_lower,
     solve_upper,
 )
+from skbayes_latent.models.simd import lanes
 from skbayes_latent.models.simd.compiler import helper, inner, kernel
-from skbayes_latent.models.simd.lane_math import maximum, total
-from skbayes_latent.models.simd.lanes import LaneArray, Lanes, spread, sqrt, view, zeros
+from skbayes_latent.models.simd.lane_math import total
+from skbayes_latent.models.simd.lanes import LaneArray, Lanes, lane_empty, spread, sqrt, view, zeros
 from skbayes_latent.models.table.mixture import Mixture, Work, new_work, weigh_components
 
 NEGLIGIBLE = 1e-6
@@ -64,11 +66,11 @@ def weigh_row(
 ) -> Lanes:
     """Write each component's probability to `work.weights`, and return the row's log density.
 
-    `side` replaces the row's last cells: the levels of its cluster, which differ between draws.
+    `side` is taken from the row's last cells. It differs between draws, as a cluster's levels do.
     """
     first = len(row) - len(side)
     for j in range(len(row)):
-        work.cells[j] = spread(row[j]) if j < first else side[j - first]
+        work.cells[j] = spread(row[j]) if j < first else row[j] - side[j - first]
     weigh_components(codes, seen, gaps, changed, mixture, work)
     return normalise(work.weights)
 
@@ -121,30 +123,28 @@ def condition(
             slot += len(gaps)
 
 
-@inner
-def blend_levels(levels: Levels, column: int, centre: LaneArray, shares: LaneArray) -> None:
-    """Turn a column's log `shares` by Bayes' rule into its probabilities: see `calibration`.
+def condition_rows(
+    batch: Batch, packs: Mixture, sides: Floats, sharpness: Floats
+) -> tuple[Terms, Floats]:
+    """Return what `condition` writes."""
+    (n_packs, n_components, _), n_rows = packs.constants.shape, len(batch)
+    n_terms = n_packs * n_components
+    terms = Terms(
+        np.zeros(n_rows, dtype=np.intp),
+        np.empty((n_rows, n_terms), dtype=np.intp),
+        lane_empty(n_rows, n_terms),
+        lane_empty(batch.n_gaps, n_terms),
+        lane_empty(batch.n_gaps, n_terms),
+    )
+    densities = lane_empty(n_rows, n_packs)
+    condition(batch.bundle, sides, packs, 1 - sharpness**2, terms, densities)
+    return terms, densities
 
-    `centre` is the mean of its embedding. The second half of `shares` is room to work in.
-    """
-    start, blend = levels.level_starts[column], levels.blends[column]
-    n_levels = levels.level_starts[column + 1] - start
-    bayes, linear = shares[:n_levels], shares[n_levels:]
-    normalise(bayes)
-    linear_mass, mass = spread(1e-300), spread(0.0)
-    for c in range(n_levels):
-        ratio = spread(1.0)
-        for i in range(len(centre)):
-            ratio += levels.embeddings[start + c, i] * centre[i]
-        linear[c] = levels.frequencies[start + c] * maximum(ratio, 0.0)
-        linear_mass += linear[c]
-    weight = blend / linear_mass
-    for c in range(n_levels):
-        bayes[c] = levels.tilts[start + c] * ((1 - blend) * bayes[c] + weight * linear[c])
-        mass += bayes[c]
-    scale = 1 / mass
-    for c in range(n_levels):
-        bayes[c] *= scale
+
+def condition_plainly(batch: Batch, draws: Mixture) -> Terms:
+    """Return the terms under up to eight draws, with no clusters and no calibration."""
+    sides, sharpness = lane_empty(1, len(batch), 0), np.ones(batch.rows.shape[1])
+    return condition_rows(batch, Mixture(*map(lanes.pack, draws)), sides, sharpness)[0]
 
 
 @kernel
@@ -159,12 +159,14 @@ def predict_levels(
     factor, inverse, block = zeros((most, most)), zeros((most, most)), zeros((widest, widest))
     centre, residual = zeros((widest,)), zeros((widest,))
     shares, sums = zeros((2 * result.shape[1],)), zeros((result.shape[1],))
+    tilts = zeros((result.shape[1],))
     pattern, slot, source = new_pattern(size), 0, -1
     for n in range(len(rows.cells)):
         _, gaps, changed = read_pattern(rows.cells[n], pattern)
         source, slot = -1 if changed else source, slot + len(gaps)
         if rows.codes[n].min() >= 0:
             continue
+        start_tilts(levels, rows.codes[n], tilts)
         for term in range(terms.counts[n]):
             pack, k = divmod(terms.sources[n, term], n_components)
             if source != terms.sources[n, term]:
@@ -190,7 +192,7 @@ def predict_levels(
                         residual[i] = levels.embeddings[c, i] - centre[i]
                     distance = solve_lower(block, width, residual)
                     shares[c - start] = corrections[pack, k, c] - 0.5 * distance
-                blend_levels(levels, column, centre[:width], shares)
+                blend(levels, column, centre[:width], tilts, shares)
                 for c in range(start, stop):
                     sums[c] += weights[n, term] * shares[c - start]
                 top -= width

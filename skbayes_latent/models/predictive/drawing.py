@@ -6,10 +6,11 @@ import numpy as np
 
 from skbayes_latent._typing import Floats, Integers
 from skbayes_latent.models.columns.levels import Levels
+from skbayes_latent.models.columns.probabilities import blend, start_tilts, tilt_by
 from skbayes_latent.models.gaussian.batches import Rows
 from skbayes_latent.models.gaussian.rows import choose, new_pattern, read_pattern, substitute
-from skbayes_latent.models.predictive.conditioning import blend_levels, view_pack, weigh_row
-from skbayes_latent.models.predictive.marginals import truncated_normal
+from skbayes_latent.models.gaussian.truncation import quantile
+from skbayes_latent.models.predictive.conditioning import view_pack, weigh_row
 from skbayes_latent.models.simd.compiler import inner, kernel
 from skbayes_latent.models.simd.lane_math import log, normal_curve
 from skbayes_latent.models.simd.lanes import (
@@ -39,7 +40,9 @@ class Drawn(NamedTuple):
     """Each leads with (pack, repeat), and ends with the lanes."""
 
     values: Floats
-    """(gap)"""
+    """(gap): a level's are its embedding"""
+    labels: Floats
+    """(row)"""
     levels: Floats
     """(row, category column)"""
     log_masses: Floats
@@ -52,6 +55,8 @@ class _Chosen(NamedTuple):
     mean: LaneArray
     factor: LaneArray
     shift: LaneArray
+    tilts: LaneArray
+    """(level)"""
 
 
 @inner
@@ -80,7 +85,13 @@ def _select_corrections(label: Lanes, corrections: LaneArray, start: int, own: L
 
 @inner
 def _draw_level(
-    levels: Levels, column: int, top: int, own: _Chosen, chance: Lanes, room: LaneArray
+    levels: Levels,
+    column: int,
+    top: int,
+    own: _Chosen,
+    chance: Lanes,
+    room: LaneArray,
+    values: LaneArray,
 ) -> Lanes:
     """Draw a level, whose embedding is the gaps `top`, `top - 1`, ..., given the later gaps.
 
@@ -102,13 +113,17 @@ def _draw_level(
             for j in range(i):
                 entry += factor[top - j, top - i] * (embeddings[c, j] - centre[j])
             shares[c - start] -= 0.5 * entry * entry
-    blend_levels(levels, column, centre, shares)
+    blend(levels, column, centre, own.tilts, shares)
     level = choose(shares[: stop - start], chance)
     for i in range(width):
         value = spread(0.0)
         for index in range(WIDTH):
             value = with_lane(value, embeddings[start + np.intp(lane(level, index)), i], index)
         substitute(factor, top - i, value - mean[top - i], shift)
+        values[top - i] = value
+    if levels.pair_starts[start] < levels.pair_starts[stop]:
+        for c in range(start, stop):
+            tilt_by(levels, c, level == c - start, own.tilts)
     return level
 
 
@@ -128,13 +143,12 @@ def _draw_numbers(
         values[i] = centre + deviation * scores[i]
         if bounds[i, 0] > -np.inf or bounds[i, 1] < np.inf:
             chance = normal_curve(scores[i])[0]
-            values[i], mass = truncated_normal(
-                centre, deviation, bounds[i, 0], bounds[i, 1], chance
-            )
-            log_mass += log(abs(mass))
+            low, high = spread(bounds[i, 0]), spread(bounds[i, 1])
+            values[i], mass = quantile(centre, deviation, low, high, chance)
+            log_mass += log(mass)
         substitute(factor, i, values[i] - own.mean[i], own.shift)
     for i in range(len(gaps)):
-        if sharpness[gaps[i]] < 1:  # The gap's own noise is (L scores)[i] / (L L')[i, i].
+        if sharpness[gaps[i]] != 1:  # The gap's own noise is (L scores)[i] / (L L')[i, i].
             diagonal = 1 / factor[i, i]
             noise, precision = diagonal * scores[i], diagonal * diagonal
             for j in range(i):
@@ -156,11 +170,11 @@ def draw_cells(
     drawn: Drawn,
 ) -> None:
     """Write `drawn`. `sharpness` is by dimension, and `bounds` is shaped (gap, 2)."""
-    scores, values = view(noise.scores), view(drawn.values)
+    scores, values, labels = view(noise.scores), view(drawn.values), view(drawn.labels)
     drawn_levels, log_masses = view(drawn.levels), view(drawn.log_masses)
     (n_packs, n_components, size), most = view(packs.means).shape, rows.most_gaps
     work, n_levels = new_work(n_components, size, most), len(levels.values)
-    own = _Chosen(zeros((size,)), zeros((most, most)), zeros((size,)))
+    own = _Chosen(zeros((size,)), zeros((most, most)), zeros((size,)), zeros((n_levels,)))
     room = zeros((size + 2 * n_levels,))
     for pack in range(n_packs):
         mixture, side = view_pack(packs, pack), view(sides)[pack]
@@ -173,17 +187,22 @@ def draw_cells(
                 luck = scores[pack, repeat, noise.starts[n] :]
                 label = choose(work.weights, normal_curve(luck[0])[0])
                 _select(label, gaps, mixture, work, own)
+                labels[pack, repeat, n], found = label, values[pack, repeat, slot:]
+                for i in range(len(gaps)):
+                    place = np.intp(gaps[i]) - size + side.shape[1]
+                    if place >= 0:
+                        own.mean[i] += side[n, place]
+                start_tilts(levels, codes, own.tilts)
                 top, luck = len(gaps) - 1, luck[1:]
                 for column in range(len(codes)):
                     if codes[column] < 0:
                         chance, luck = normal_curve(luck[0])[0], luck[1:]
                         start, stop = levels.level_starts[column], levels.level_starts[column + 1]
                         _select_corrections(label, mixture.corrections, start, room[: stop - start])
-                        level = _draw_level(levels, column, top, own, chance, room)
+                        level = _draw_level(levels, column, top, own, chance, room, found)
                         drawn_levels[pack, repeat, n, column] = level
                         top -= levels.dimension_starts[column + 1] - levels.dimension_starts[column]
                 log_masses[pack, repeat, n] = _draw_numbers(
-                    gaps[: top + 1], own, sharpness, bounds[slot:], luck,
-                    values[pack, repeat, slot:],
-                )  # fmt: skip
+                    gaps[: top + 1], own, sharpness, bounds[slot:], luck, found
+                )
             slot += len(gaps)

@@ -5,18 +5,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
-from scipy.special import ndtr, softmax
+from scipy.special import ndtr
 
 from skbayes_latent._typing import Floats, Integers
+from skbayes_latent.models.columns.probabilities import level_probabilities
 from skbayes_latent.models.gaussian.factors import Factors, Scores, condition_scores
+from skbayes_latent.models.gaussian.truncation import truncated_quantiles
 from skbayes_latent.models.predictive.conditioning import Terms
 from skbayes_latent.models.predictive.gaps import Gaps, LevelShares, stratified_scores
 from skbayes_latent.models.simd.lanes import WIDTH, lane_empty
 from skbayes_latent.models.table.links import follow_links
-
-LEAST_SHARE = 0.01
-"""Of its frequency, the linear probability that a level keeps."""
 
 
 class Lineup(NamedTuple):
@@ -26,7 +24,7 @@ class Lineup(NamedTuple):
     chosen: Integers
     """(pack, lane): its stored draw"""
 
-    def at(self, packs: slice) -> "Lineup":
+    def at(self, packs: slice) -> Lineup:
         return Lineup(self.stored, self.chosen[packs])
 
 
@@ -57,7 +55,9 @@ class FactorGaps(Gaps[Lineup]):
     @cached_property
     def _row_gaps(self) -> list[slice]:
         batch = self.batch
-        return list(map(slice, batch.slots.tolist(), (batch.slots + batch.gap_counts).tolist()))
+        return list(
+            map(slice, batch.slots.tolist(), (batch.slots + batch.gap_counts).tolist(), strict=True)
+        )
 
     @cached_property
     def _linked(self) -> tuple[Floats, Floats]:
@@ -66,6 +66,9 @@ class FactorGaps(Gaps[Lineup]):
         if links is None or not isinstance(centre, Factors):
             return np.zeros(batch.n_gaps), np.ones(batch.n_gaps)
         return follow_links(links, centre, batch.rows, batch.gap_cells)
+
+    def _own_noise(self, factors: Factors) -> Floats:
+        return (self.sharpness * np.sqrt(factors.noise))[self.batch.gap_cells[1]]
 
     def _terms(self, packs: Lineup, turn: int | None) -> tuple[Terms, Floats]:
         n_rows, n_packs, dimensions = len(self.batch), len(packs.chosen), self.batch.gap_cells[1]
@@ -79,7 +82,7 @@ class FactorGaps(Gaps[Lineup]):
         terms.weights[:], densities = 1.0, lane_empty(n_rows, n_packs)
         offsets, slopes = self._linked
         for (pack, lane), factors, scores in self._conditioned(packs):
-            centres, variances = factors.mean[dimensions], factors.noise[dimensions]
+            centres, variances = factors.mean[dimensions], self._own_noise(factors) ** 2
             for gaps, centre, root in zip(
                 self._row_gaps, scores.centres, scores.roots, strict=True
             ):
@@ -93,8 +96,8 @@ class FactorGaps(Gaps[Lineup]):
         return terms, densities
 
     def _clips(self, limits: Floats) -> Floats:
-        """A straight column's mean is right as it is. Clipped nodes would push it off a pile."""
-        is_straight = np.diff(self.encoding.scales.there.starts)[self.cells.columns] == 2
+        """A straight column's mean is right as it is. Clipped nodes would push it off a limit."""
+        is_straight = np.diff(self.encoding.scales.back.starts)[self.cells.columns] == 2
         return np.where(is_straight[:, None], [-np.inf, np.inf], super()._clips(limits))
 
     @cached_property
@@ -125,10 +128,9 @@ class FactorGaps(Gaps[Lineup]):
         # Before its row is seen an embedding has unit variance, and a row cannot add to that.
         precisions = 1 / np.minimum(variances, 1.0)
         evidence = embeddings @ (centres * precisions) - 0.5 * embeddings**2 @ (precisions - 1)
-        bayes = softmax(np.log(frequencies) + evidence, axis=1)
-        linear = frequencies * np.maximum(1 + embeddings @ centres, LEAST_SHARE)
-        blends = levels.blends[self.level_cells[1][gaps.cells], None, None]
-        return (1 - blends) * bayes + blends * linear / linear.sum(axis=1, keepdims=True)
+        evidence, columns = np.log(frequencies) + evidence, self.level_cells[1][gaps.cells]
+        by_draw = (np.moveaxis(each, -1, 0) for each in (centres, evidence))
+        return np.moveaxis(level_probabilities(levels, columns, *by_draw), 0, -1)
 
     def _level_shares(self, packs: Lineup, terms: Terms) -> LevelShares:
         if not len(self.level_places):
@@ -155,7 +157,7 @@ class FactorGaps(Gaps[Lineup]):
         offsets, slopes = self._linked
         for (pack, lane), factors, scores in self._conditioned(packs):
             loadings, means = factors.loadings.T.astype(float), factors.mean[dimensions]
-            deviations[:, pack, lane] = slopes * np.sqrt(factors.noise)[dimensions]
+            deviations[:, pack, lane] = slopes * self._own_noise(factors)
             for repeat, i in np.ndindex(n_repeats, len(pack)):
                 draw = (repeat, pack[i], lane[i])
                 drawn = scores.centres + (score_noise[draw][:, None] @ scores.roots)[:, 0]
@@ -171,12 +173,15 @@ class FactorGaps(Gaps[Lineup]):
         centres, deviations = (
             each.take(self.cells.slots, axis=1) for each in (centres, deviations)
         )
-        if self.model.nudges is not None:
-            centres += self.model.nudges[self.cells.columns]
+        fills = centres + deviations * gap_noise
         if len(own := np.flatnonzero(np.isfinite(self.cells.bounds).any(axis=1))):
-            ends = (self.cells.bounds[own].T[:, None] - centres[:, own]) / deviations[:, own]
-            gap_noise[:, own] = stats.truncnorm.ppf(ndtr(gap_noise[:, own]), *ends)
-        return centres + deviations * gap_noise, codes
+            fills[:, own] = truncated_quantiles(
+                centres[:, own],
+                deviations[:, own],
+                *self.cells.bounds[own].T,
+                ndtr(gap_noise[:, own]),
+            )
+        return fills, codes
 
     def _noise(
         self, lead: tuple[int, int, int], packs: Lineup, rng: np.random.Generator, common: bool

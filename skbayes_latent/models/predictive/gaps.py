@@ -5,24 +5,24 @@ Every answer has one entry a gap of the block's table, in row-major order.
 
 import math
 from abc import ABC, abstractmethod
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import logsumexp, ndtri
 
 from skbayes_latent._typing import Floats, Integers
 from skbayes_latent.models.columns.encoding import Purpose
+from skbayes_latent.models.columns.support import NO_SUPPORT
 from skbayes_latent.models.gaussian.batches import Batch
 from skbayes_latent.models.predictive import marginals
 from skbayes_latent.models.predictive.blocks import Query
 from skbayes_latent.models.predictive.conditioning import Terms
 from skbayes_latent.models.table.model import TableModel
 
-MARGIN = 1.0
-"""How far draws and intervals may leave the fitted range, on the model's scale. Means may not."""
+SURE = 32
+"""A mean passes the observed range only with a trend that is half this many times its doubt."""
 
-Packs = TypeVar("Packs")
-LevelShares = list[tuple[int, Integers, Floats]]
+type LevelShares = list[tuple[int, Integers, Floats]]
 """Each category column with gaps: its number, their places, and their levels' shares."""
 
 
@@ -32,7 +32,7 @@ def stratified_scores(n_scores: int, n_draws: int, rng: np.random.Generator) -> 
     return rng.permuted(np.tile(strata / strata.std(), (n_scores, 1)), axis=1)
 
 
-class Gaps(ABC, Generic[Packs]):
+class Gaps[Packs](ABC):
     """A subclass conditions and draws on the model's scale. The way there and back is here."""
 
     PURPOSE: ClassVar[Purpose] = "filling"
@@ -58,6 +58,11 @@ class Gaps(ABC, Generic[Packs]):
             given = query.bounds[rows, encoding.numeric[columns]]
             self.limits, bounds = scales.tightened(given, columns)
         self.cells = marginals.Cells(slots, rows, columns, np.ascontiguousarray(bounds))
+        latent = self.batch.rows[:, encoding.levels.n_dimensions : encoding.n_dimensions]
+        self.trends, self.doubts, self.fades = (NO_SUPPORT if scoring else model.support).measure(
+            latent, rows, columns
+        )
+        self.doubts[np.isfinite(bounds).any(axis=1)] = 0.0
         self.number_places = places[rows, encoding.numeric[columns]]
         self.level_cells = np.nonzero(self.missing[:, encoding.discrete])
         self.level_places = places[:, encoding.discrete][self.level_cells]
@@ -75,11 +80,9 @@ class Gaps(ABC, Generic[Packs]):
         return Batch(np.hstack([batch.rows, marks]), batch.codes, batch.places)
 
     def _limits(self, margin: float) -> Floats:
-        encoding, cells = self.encoding, self.cells
-        latent = self.batch.rows[:, encoding.levels.n_dimensions : encoding.n_dimensions]
-        limits = encoding.scales.within_reach(
-            latent, encoding.wild.loadings, (cells.rows, cells.columns), self.limits, margin
-        )
+        cells, sure = self.cells, np.maximum(2 * self.trends - SURE * self.doubts, 0)
+        beyond = sure + margin * (self.trends + 2 * self.doubts)
+        limits = self.encoding.scales.within_reach(cells.columns, self.limits, beyond, margin)
         return np.where(np.isfinite(cells.bounds).any(axis=1, keepdims=True), self.limits, limits)
 
     def _clips(self, limits: Floats) -> Floats:
@@ -116,6 +119,7 @@ class Gaps(ABC, Generic[Packs]):
         means = marginals.means(
             terms, cells, scales.back, self._clips(limits).copy(), self.model.radii
         )
+        means *= 1 - self.fades
         means = scales.origins[cells.columns] + scales.units[cells.columns] * means
         out[0, self.number_places] = np.clip(means, *limits.T)
         self._restore(out, rounded=False)
@@ -152,10 +156,13 @@ class Gaps(ABC, Generic[Packs]):
         """Return a lower and an upper quantile; NaN for unordered levels."""
         encoding, columns = self.encoding, self.cells.columns
         terms, out = self._terms(packs, 0)[0], np.full((2, self.n_gaps), np.nan)
+        for cell in np.flatnonzero(self.doubts):
+            own = terms.deviations[self.cells.slots[cell], : terms.counts[self.cells.rows[cell]]]
+            np.hypot(own, self.doubts[cell], out=own)
         latent = marginals.quantiles(terms, self.cells, probabilities, ndtri(probabilities))
         values = encoding.scales.backward(latent, columns)
         out[:, self.number_places] = encoding.scales.rounded(
-            values, columns, self._limits(MARGIN), interval=True
+            values, columns, self._limits(1.0), interval=True
         )
         if len(encoding.relations.offsets):
             middle = out.mean(axis=0, keepdims=True)
@@ -177,7 +184,7 @@ class Gaps(ABC, Generic[Packs]):
         rng: np.random.Generator,
         *,
         common: bool,
-        margin: float = MARGIN,
+        margin: float = 1.0,
     ) -> Floats:
         """Return draws shaped (repeat * pack * lane, gap). Cluster levels start at draw `turn`.
 

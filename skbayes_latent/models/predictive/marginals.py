@@ -10,12 +10,13 @@ import numpy as np
 
 from skbayes_latent._typing import Floats, Integers
 from skbayes_latent.models.columns.curves import Curves
+from skbayes_latent.models.gaussian.truncation import moments
 from skbayes_latent.models.predictive.conditioning import Terms
-from skbayes_latent.models.simd.compiler import helper, inner, kernel
+from skbayes_latent.models.simd.compiler import helper, kernel
 from skbayes_latent.models.simd.lane_math import clip, maximum, normal_curve, total
-from skbayes_latent.models.simd.lanes import LaneArray, Lanes, spread, sqrt, view, where, zeros
+from skbayes_latent.models.simd.lanes import LaneArray, spread, view, where, zeros
 
-REACH = 5.0
+REACH = 20.0
 """A normal farther than this outside its bounds is moved up to here, lest its mass underflow."""
 
 
@@ -27,50 +28,6 @@ class Cells(NamedTuple):
     """(cell): its numeric column"""
     bounds: Floats
     """(cell, 2): where its distribution is truncated"""
-
-
-@inner
-def _within_reach(centre: Lanes, deviation: Lanes, low: float, high: float) -> Lanes:
-    return clip(centre, low - REACH * deviation, high + REACH * deviation)
-
-
-@helper
-def _standard_bounds(
-    centre: Lanes, deviation: Lanes, low: float, high: float
-) -> tuple[Lanes, Lanes]:
-    far = 20.0
-    return clip((low - centre) / deviation, -far, far), clip((high - centre) / deviation, -far, far)
-
-
-@helper
-def truncated_normal(
-    centre: Lanes, deviation: Lanes, low: float, high: float, chance: Lanes
-) -> tuple[Lanes, Lanes]:
-    """Return a quantile of a truncated normal, by bisection, and the mass within the bounds."""
-    centre = _within_reach(centre, deviation, low, high)
-    below, above = _standard_bounds(centre, deviation, low, high)
-    under, over = normal_curve(below)[0], normal_curve(above)[0]
-    target = under + chance * (over - under)
-    for _ in range(30):
-        middle = 0.5 * (below + above)
-        short = normal_curve(middle)[0] < target
-        below, above = where(short, middle, below), where(short, above, middle)
-    return centre + deviation * 0.5 * (below + above), over - under
-
-
-@helper
-def _truncate(
-    centre: Lanes, deviation: Lanes, low: float, high: float
-) -> tuple[Lanes, Lanes, Lanes]:
-    """Return the mass, the mean and the standard deviation of a normal within bounds."""
-    centre = _within_reach(centre, deviation, low, high)
-    a, b = _standard_bounds(centre, deviation, low, high)
-    (mass_a, height_a), (mass_b, height_b) = normal_curve(a), normal_curve(b)
-    mass = maximum(mass_b - mass_a, 1e-300)
-    mean = clip((height_a - height_b) / mass, a, b)
-    variance = 1 + (a * height_a - b * height_b) / mass - mean * mean
-    variance = clip(variance, spread(0.0), 0.25 * (b - a) * (b - a))
-    return mass, centre + deviation * mean, deviation * sqrt(variance)
 
 
 @kernel
@@ -105,7 +62,7 @@ def means(terms: Terms, cells: Cells, curves: Curves, clips: Floats, all_radii: 
                 deviations[slot, term],
             )
             if math.isfinite(low) or math.isfinite(high):
-                inside, centre, deviation = _truncate(centre, deviation, low, high)
+                inside, centre, deviation = moments(centre, deviation, spread(low), spread(high))
                 weight *= inside
             for turn in range(n_rules):
                 rule = (terms.sources[row, term] * n_rules + turn) % len(radii)
@@ -127,23 +84,32 @@ def means(terms: Terms, cells: Cells, curves: Curves, clips: Floats, all_radii: 
 
 @helper
 def _gather(terms: Terms, cells: Cells, cell: int, own: LaneArray) -> int:
-    """Copy a cell's terms to `own` as (weight, centre, 1 / deviation), and count them."""
+    """Copy a cell's terms to `own`, and count them.
+
+    Each is (weight, centre, 1 / deviation, mass before the lower bound). One that lies below that
+    bound is mirrored, by the signs of its weight and deviation, so that its masses keep digits.
+    """
     weights, centres, deviations = view(terms.weights), view(terms.centres), view(terms.deviations)
     slot, row = cells.slots[cell], cells.rows[cell]
-    low, high = cells.bounds[cell, 0], cells.bounds[cell, 1]
+    low, high = spread(cells.bounds[cell, 0]), spread(cells.bounds[cell, 1])
     for term in range(terms.counts[row]):
-        own[term, 0], own[term, 2] = weights[row, term], 1 / deviations[slot, term]
-        own[term, 1] = _within_reach(centres[slot, term], deviations[slot, term], low, high)
+        reach = REACH * deviations[slot, term]
+        centre = clip(centres[slot, term], low - reach, high + reach)
+        sign = where(centre < low, -1.0, 1.0)
+        own[term, 0], own[term, 1] = sign * weights[row, term], centre
+        own[term, 2], own[term, 3] = sign / deviations[slot, term], spread(0.0)
+        if math.isfinite(cells.bounds[cell, 0]):
+            own[term, 3] = normal_curve((low - centre) * own[term, 2])[0]
     return terms.counts[row]
 
 
 @helper
 def _curve(own: LaneArray, n_terms: int, point: float) -> tuple[float, float]:
-    """Return the distribution function and the density of gathered terms."""
+    """Return the mass of gathered terms from the lower bound to `point`, and their density."""
     mass, height = spread(0.0), spread(0.0)
     for term in range(n_terms):
         below, density = normal_curve((point - own[term, 1]) * own[term, 2])
-        mass += own[term, 0] * below
+        mass += own[term, 0] * (below - own[term, 3])
         height += own[term, 0] * density * own[term, 2]
     return total(mass), total(height)
 
@@ -151,7 +117,7 @@ def _curve(own: LaneArray, n_terms: int, point: float) -> tuple[float, float]:
 @kernel
 def masses_below(terms: Terms, cells: Cells, points: Floats) -> Floats:
     """Return each cell's mass below each of the points, shaped (cell, point)."""
-    result, own = np.empty((len(cells.slots), len(points))), zeros((terms.weights.shape[1], 3))
+    result, own = np.empty((len(cells.slots), len(points))), zeros((terms.weights.shape[1], 4))
     for cell in range(len(result)):
         n_terms = _gather(terms, cells, cell, own)
         for index in range(len(points)):
@@ -166,20 +132,20 @@ def quantiles(terms: Terms, cells: Cells, probabilities: Floats, scores: Floats)
     `scores`, the probabilities' normal scores, give the start.
     """
     result = np.empty((len(probabilities), len(cells.slots)))
-    own = zeros((terms.weights.shape[1], 3))
+    own = zeros((terms.weights.shape[1], 4))
     for cell in range(len(cells.slots)):
         low, high = cells.bounds[cell, 0], cells.bounds[cell, 1]
         n_terms = _gather(terms, cells, cell, own)
         mass, first, second = spread(0.0), spread(0.0), spread(0.0)
         for term in range(n_terms):
-            mass, first = mass + own[term, 0], first + own[term, 0] * own[term, 1]
+            mass, first = mass + abs(own[term, 0]), first + abs(own[term, 0]) * own[term, 1]
         mean = total(first) / total(mass)
         for term in range(n_terms):
             offset, deviation = own[term, 1] - mean, 1 / own[term, 2]
-            second += own[term, 0] * (offset * offset + deviation * deviation)
+            second += abs(own[term, 0]) * (offset * offset + deviation * deviation)
         width = math.sqrt(total(second) / total(mass))
-        under = _curve(own, n_terms, low)[0] if math.isfinite(low) else 0.0
-        within = (_curve(own, n_terms, high)[0] if math.isfinite(high) else total(mass)) - under
+        is_bounded = math.isfinite(low) or math.isfinite(high)
+        within = _curve(own, n_terms, min(high, 1e150))[0] if is_bounded else total(mass)
         for index in range(len(probabilities)):
             below, above = max(low, mean - 1e4 * width), min(high, mean + 1e4 * width)
             point, wanted = (
@@ -188,7 +154,7 @@ def quantiles(terms: Terms, cells: Cells, probabilities: Floats, scores: Floats)
             )
             for _ in range(100):
                 reached, height = _curve(own, n_terms, point)
-                excess = reached - under - wanted * within
+                excess = reached - wanted * within
                 below, above = (below, point) if excess > 0 else (point, above)
                 step = max(min(excess / height, 2 * width), -2 * width)
                 if abs(excess) < 1e-3 * within * min(wanted, 1 - wanted):

@@ -1,6 +1,7 @@
 """A block's gaps under a mixture of dense Gaussians, by the kernels that work in lanes."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,35 +11,28 @@ from skbayes_latent.models.predictive.conditioning import Terms
 from skbayes_latent.models.predictive.gaps import Gaps, LevelShares, stratified_scores
 from skbayes_latent.models.simd.lanes import WIDTH, lane_empty, lane_zeros, pack
 from skbayes_latent.models.table.mixture import Mixture
+from skbayes_latent.models.table.products import Products
 
-N_CANDIDATES = 16
+N_CANDIDATES = 8
 """A row with bounds is drawn this often, cell by cell, and one draw is picked by its weight."""
 
 
 class MixtureGaps(Gaps[Mixture]):
+    products: Sequence[Products] = ()
+    """Those of each lane of one pack, if its `draws` are to follow them."""
+
     def _sides(self, n_packs: int, turn: int | None) -> Floats:
-        """Return draws of the rows' cluster levels from `turn` on, or their mean if it is None."""
+        """Return minus the rows' cluster levels: draws from `turn` on, or without it the mean."""
         clusters, groups = self.model.clusters, self.query.groups
         if clusters is None or groups is None:
             return lane_zeros(n_packs, len(self.batch), 0)
         levels = clusters.levels[:, np.minimum(groups, clusters.levels.shape[1] - 1)]
         levels = levels.mean(axis=0, keepdims=True) if turn is None else levels
-        return pack(levels[((turn or 0) + np.arange(n_packs * WIDTH)) % len(levels)])
+        return pack(-levels[((turn or 0) + np.arange(n_packs * WIDTH)) % len(levels)])
 
     def _terms(self, packs: Mixture, turn: int | None) -> tuple[Terms, Floats]:
-        (n_packs, n_components, _), n_rows = packs.constants.shape, len(self.batch)
-        n_terms, n_gaps = n_packs * n_components, self.batch.n_gaps
-        terms = Terms(
-            np.zeros(n_rows, dtype=np.intp),
-            np.empty((n_rows, n_terms), dtype=np.intp),
-            lane_empty(n_rows, n_terms),
-            lane_empty(n_gaps, n_terms),
-            lane_empty(n_gaps, n_terms),
-        )
-        densities, sides = lane_empty(n_rows, n_packs), self._sides(n_packs, turn)
-        softening = 1 - self.sharpness**2
-        conditioning.condition(self.batch.bundle, sides, packs, softening, terms, densities)
-        return terms, densities
+        sides = self._sides(len(packs.constants), turn)
+        return conditioning.condition_rows(self.batch, packs, sides, self.sharpness)
 
     def _level_shares(self, packs: Mixture, terms: Terms) -> LevelShares:
         (rows, columns), levels = self.level_cells, self.encoding.levels
@@ -58,19 +52,28 @@ class MixtureGaps(Gaps[Mixture]):
     ) -> tuple[Floats, Integers]:
         batch, encoding, cells = self.batch, self.encoding, self.cells
         n_packs, n_columns = len(packs.constants), batch.codes.shape[1]
-        n_candidates = N_CANDIDATES if np.isfinite(cells.bounds).any() else 1
+        n_candidates = N_CANDIDATES if self.products or np.isfinite(cells.bounds).any() else 1
         lead = (n_packs, n_repeats * n_candidates)
         bounds = np.tile([-np.inf, np.inf], (batch.n_gaps, 1))
         bounds[cells.slots] = cells.bounds
         drawn = drawing.Drawn(
             lane_empty(*lead, batch.n_gaps),
+            lane_empty(*lead, len(batch)),
             lane_zeros(*lead, len(batch), n_columns),
             lane_empty(*lead, len(batch)),
         )
+        sides = self._sides(n_packs, turn)
+        if self.products:
+            sides = np.pad(sides, [(0, 0), (0, 0), (encoding.n_dimensions, 0), (0, 0)])
+            rows = [np.nan_to_num(batch.rows) - sides[0, ..., w] for w in range(WIDTH)]
+            for walker, own in enumerate(self.products):
+                sides[0, :, :, walker][:, own.responses] += self.query.offsets[:, walker]
         drawing.draw_cells(
-            batch.bundle, self._sides(n_packs, turn), packs, encoding.levels, self.sharpness,
+            batch.bundle, sides, packs, encoding.levels, self.sharpness,
             bounds, self._noise(lead, rng, common), drawn,
         )  # fmt: skip
+        for walker in range(len(self.products)):
+            self._weigh(walker, rows[walker], packs, drawn)
         latent = drawn.values[:, :, cells.slots]
         codes = drawn.levels[:, :, self.level_cells[0], self.level_cells[1]]
         if n_candidates > 1:
@@ -85,6 +88,28 @@ class MixtureGaps(Gaps[Mixture]):
         n_draws = n_repeats * n_packs * WIDTH
         latent, codes = (a.transpose(1, 0, 3, 2).reshape(n_draws, -1) for a in (latent, codes))
         return latent, codes.astype(np.intp)
+
+    def _weigh(self, walker: int, rows: Floats, packs: Mixture, drawn: drawing.Drawn) -> None:
+        """Weigh one lane's candidates, which were drawn as if its products' offsets were known."""
+        own, batch, cells = self.products[walker], self.batch, self.cells
+        is_free = np.zeros(batch.rows.shape, dtype=bool)
+        is_free.put(batch.gap_places[cells.slots[np.isinf(cells.bounds).all(axis=1)]], True)
+        is_free, assumed = is_free[:, own.responses].copy(), self.query.offsets[:, walker].copy()
+        mixture, taken = (
+            Mixture(*(field[0, ..., walker].copy() for field in packs)),
+            np.zeros_like(rows),
+        )
+        taken[:, own.responses] = is_free * assumed
+        taken = taken.take(batch.gap_places)
+        for values, labels, log_masses in zip(
+            *(each[0, ..., walker] for each in (drawn.values, drawn.labels, drawn.log_masses)),
+            strict=True,
+        ):
+            rows.put(batch.gap_places, values - taken)
+            log_masses += own.weigh(
+                rows, assumed, is_free, labels.astype(np.intp), mixture, are_net=True
+            )[0]
+            values[:] = rows.take(batch.gap_places)
 
     def _noise(
         self, lead: tuple[int, int], rng: np.random.Generator, common: bool

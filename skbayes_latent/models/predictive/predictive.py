@@ -1,7 +1,7 @@
 """What a fitted table model says of new rows: fills, intervals, completions and densities."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any, Protocol
 
@@ -17,8 +17,9 @@ from skbayes_latent.models.simd.lanes import WIDTH, pack
 from skbayes_latent.models.table.clusters import cluster_values
 from skbayes_latent.models.table.mixture import Mixture
 from skbayes_latent.models.table.model import TableModel
+from skbayes_latent.models.table.products import Products
 
-Packs = Mixture | Lineup
+type Packs = Mixture | Lineup
 KEPT_NUMBERS = 2**25
 """What a `Proposer` may keep of the factor model's conditional distributions: 256 MB."""
 PROPOSAL_MARGIN = 2.5
@@ -55,8 +56,9 @@ class Completer(Protocol):
 class Predictive:
     """A table model as a `Completer`, with its draws packed in lanes."""
 
-    def __init__(self, model: TableModel) -> None:
-        self.model = model
+    def __init__(self, model: TableModel, products: Sequence[Products] = ()) -> None:
+        """Only `draws` follows `products`, of which there is one for each of up to eight draws."""
+        self.model, self.products = model, products
 
     @cached_property
     def packs(self) -> Packs:
@@ -83,8 +85,9 @@ class Predictive:
     def draws(self, query: Query, n_draws: int, seed: int, n_jobs: int | None = None) -> Floats:
         """Return joint draws. Each takes one stored draw for all its rows."""
         rng, stored = np.random.default_rng(seed), self.model.draws
-        packs = _shuffled(stored, n_draws, rng)
-        function = partial(_draws, self.model, packs, n_draws, int(rng.integers(2**31)), seed)
+        packs = self.packs if self.products else _shuffled(stored, n_draws, rng)
+        turn = int(rng.integers(2**31))
+        function = partial(_draws, self.model, self.products, packs, n_draws, turn, seed)
         fills = self._fill(query, n_draws, 4 * _n_packs(packs), function, n_jobs)
         clusters = self.model.clusters
         if clusters is not None and self.model.encoding.relations.involved.any():
@@ -232,10 +235,19 @@ def _intervals(
 
 
 def _draws(
-    model: TableModel, packs: Packs, n_draws: int, turn: int, seed: int, query: Query, number: int
+    model: TableModel,
+    products: Sequence[Products],
+    packs: Packs,
+    n_draws: int,
+    turn: int,
+    seed: int,
+    query: Query,
+    number: int,
 ) -> Floats:
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(number,)))
-    return _gaps(model, query).draws(packs, 1, turn, rng, common=False)[:n_draws]
+    gaps = _gaps(model, query)
+    gaps.products = products
+    return gaps.draws(packs, 1, turn, rng, common=False)[:n_draws]
 
 
 def _common_draws(

@@ -1,8 +1,10 @@
 """Decide from the data whether the special case in `collapsed` holds, and if so fit it."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from skbayes_latent._typing import Draws, Floats
 from skbayes_latent.models.columns.encoding import (
@@ -13,7 +15,7 @@ from skbayes_latent.models.columns.encoding import (
 )
 from skbayes_latent.models.columns.shapes import Shape
 from skbayes_latent.models.gaussian.batches import SPARE_ROWS
-from skbayes_latent.models.gaussian.one_gaussian import most_excess
+from skbayes_latent.models.gaussian.one_gaussian import LEAST_EXCESS, most_excess
 from skbayes_latent.models.gaussian.pilot import Pilot, effort, first_rows, run_pilot
 from skbayes_latent.models.predictive.predictive import Predictive
 from skbayes_latent.models.regression import noise
@@ -27,7 +29,6 @@ from skbayes_latent.models.regression.matrix import Standard
 from skbayes_latent.models.sampling.driver import Sampling, sample, stock_plan
 from skbayes_latent.models.table.mixture import as_mixture
 from skbayes_latent.models.table.model import TableModel
-from skbayes_latent.models.table.plan import normality_p_value
 
 MOST_TERMS = 100
 """A sweep costs the cube of the terms."""
@@ -52,13 +53,13 @@ def fit_collapsed(task: Task, design: PlainDesign, sampling: Sampling) -> Fit | 
         return None
     batch = with_plain_column(encoding).training_batch(np.column_stack([data.values, y]), "scoring")
     # Among many gaps the noise is slow to settle, and until then would not pass for normal.
-    pilot = run_pilot(first_rows(batch, rng), N_PILOT_SWEEPS * max(1.0, effort(batch)) ** 3, rng)
+    pilot = run_pilot(first_rows(batch, rng), rng, N_PILOT_SWEEPS * max(1.0, effort(batch)) ** 3)
     if not _holds(task, shapes, encoding, pilot):
         return None
 
     standard = _standard(task, design, encoding)
     size, offsets = encoding.n_dimensions, np.append(standard.origins / standard.units, 0.0)
-    limit = most_excess(size, batch.n_paired)
+    limit = max(LEAST_EXCESS, most_excess(size, batch.n_paired))
     options = Options(task.prior == "ridge", standard.intercept, task.joint, limit, offsets)
     if task.prior == "flat":
         known = batch.rows[~np.isnan(batch.rows[:, -1]), :-1]
@@ -110,7 +111,33 @@ def _holds(task: Task, shapes: list[Shape], encoding: Encoding, pilot: Pilot) ->
         return True
     given, tested = rows[:, :-1][:, ~is_tested[:-1]], rows[:, is_tested]
     residuals = tested - given @ np.linalg.lstsq(given, tested)[0]
-    return normality_p_value(residuals, np.zeros(0)) >= NORMALITY_LEVEL
+    return _normality_p_value(residuals) >= NORMALITY_LEVEL
+
+
+def _normality_p_value(rows: Floats) -> float:
+    """Test the third and fourth moments of completed rows against those of a Gaussian."""
+    n_rows, size = rows.shape
+    white = np.linalg.qr(rows - rows.mean(axis=0))[0] * math.sqrt(n_rows)
+    third = np.array([(white * column[:, None]).T @ white for column in white.T]) / n_rows
+    n_third = math.comb(size + 2, 3)
+    # Mardia's two tests see a departure spread over many directions; the maxima see one alone.
+    expected = size * (size + 2) * (n_rows - 1) / (n_rows + 1)
+    kurtosis = np.mean(np.vecdot(white, white) ** 2) - expected
+    identity = np.eye(size)
+    repeats = (
+        1 + identity + identity[:, None] + identity[..., None] + 2 * identity * identity[..., None]
+    )
+    p_values = [
+        special.chdtrc(n_third, n_rows * np.sum(third**2) / 6),
+        _two_sided(kurtosis / math.sqrt(8 * size * (size + 2) / n_rows)),
+        n_third * _two_sided(third * np.sqrt(n_rows / repeats)),
+        size * _two_sided((np.mean((white * white) ** 2, axis=0) - 3) * math.sqrt(n_rows / 24)),
+    ]
+    return float(len(p_values) * min(p_values))
+
+
+def _two_sided(scores: Floats) -> float:
+    return float(2 * special.ndtr(-np.max(np.abs(scores), initial=0)))
 
 
 def _is_odd(pilot: Pilot) -> bool:

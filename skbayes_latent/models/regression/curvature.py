@@ -25,7 +25,7 @@ class Block(NamedTuple):
     inverse_root: Floats
 
     @classmethod
-    def of(cls, terms: Integers, shape: Floats) -> "Block":
+    def of(cls, terms: Integers, shape: Floats) -> Block:
         root = _cholesky(shape).T
         return cls(terms, shape, root, solve_triangular(root, np.eye(len(root))))
 

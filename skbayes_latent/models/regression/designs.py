@@ -34,7 +34,7 @@ class PlainDesign(NamedTuple):
     """(term): the level number; NaN for a numeric column"""
 
     @classmethod
-    def of(cls, n_terms: list[int], categorical: Booleans) -> "PlainDesign":
+    def of(cls, n_terms: list[int], categorical: Booleans) -> PlainDesign:
         columns = np.repeat(np.arange(len(n_terms)), n_terms)
         levels = np.arange(len(columns)) - np.searchsorted(columns, columns) + 1.0
         return cls(columns, np.where(categorical[columns], levels, np.nan))

@@ -22,9 +22,10 @@ from skbayes_latent.models.regression.outcomes import GRAM_FLOOR, Clustering, Ou
 from skbayes_latent.models.regression.predictors import Predictors
 from skbayes_latent.models.sampling.driver import Result, Sampling, sample, stock_plan
 from skbayes_latent.models.simd.lanes import WIDTH
-from skbayes_latent.models.table.fitting import Data, fit_table
+from skbayes_latent.models.table.fitting import fit_table
 from skbayes_latent.models.table.mixture import as_mixture
 from skbayes_latent.models.table.model import TableModel
+from skbayes_latent.models.table.preparing import Data, Prepared
 
 N_ATTEMPTS = 30
 """At a first completion on which every term is defined."""
@@ -68,7 +69,7 @@ def fit_predictors(task: Task, sampling: Sampling) -> Predictive:
         n_outcomes=1,
     )
     defaults = Sampling(sampling.seed, n_jobs=sampling.n_jobs, verbose=sampling.verbose)
-    return Predictive(fit_table(joined, None, defaults, may_grow=False).model)
+    return Predictive(fit_table(Prepared(joined, None), defaults).model)
 
 
 def fit_regression(

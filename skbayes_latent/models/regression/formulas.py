@@ -116,7 +116,7 @@ class FormulaDesign(NamedTuple):
     @classmethod
     def learn(
         cls, text: str, column_names: list[str], categories: list[Any], completed: Floats
-    ) -> "FormulaDesign":
+    ) -> FormulaDesign:
         """Fix knots, centres and levels from one completion of the table."""
         (used, _, has_intercept), none = read_formula(text, column_names), np.zeros(0, np.intp)
         typical = completed[0].copy()

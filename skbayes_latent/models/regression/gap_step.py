@@ -59,7 +59,7 @@ class GapStep:
             keys = np.where(shares, -1 - query.groups, np.arange(len(query)))
             self.units = np.unique(keys, return_inverse=True)[1] if shares.any() else None
 
-    def of_rows(self, rows: Integers) -> "GapStep":
+    def of_rows(self, rows: Integers) -> GapStep:
         query, standard = self.query.take(rows), self.matrix.standard
         return GapStep(self.predictors, self.design, standard, query, self.y[rows])
 
@@ -70,7 +70,7 @@ class GapStep:
         fills = self.draw_fills(n_steps * n_tries, rng)
         entries = self.matrix.entries(fills.reshape(len(fills) * WIDTH, -1))
         by_step = (each.reshape(n_steps, n_tries, WIDTH, -1) for each in (fills, entries))
-        return list(map(Proposals, *by_step))
+        return list(map(Proposals, *by_step, strict=True))
 
     def decide(
         self,

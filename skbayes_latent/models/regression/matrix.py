@@ -20,7 +20,7 @@ class Standard(NamedTuple):
     intercept: bool
 
     @classmethod
-    def of(cls, matrix: Floats, intercept: bool) -> "Standard":
+    def of(cls, matrix: Floats, intercept: bool) -> Standard:
         spans = np.ptp(matrix, axis=0) if intercept else np.abs(matrix).max(axis=0)
         terms = np.flatnonzero(spans > 0)
         # Raw squares could underflow.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import emcee
 import numpy as np
+lazy from arviz_stats.base import array_stats
 
 from skbayes_latent._typing import Draws, Floats
 
@@ -14,9 +15,9 @@ TARGET_ESS = 400
 MAX_R_HAT = 1.05
 MIN_AUTOCORRELATION_TIMES = 50
 """emcee's rule for coupled walkers: a shorter chain underestimates its own autocorrelation."""
-MOST_DRIFT = 1.5
-"""In spreads. Settled walkers drift by about 0.4, and those on a steady course by 3.5."""
-NEGLIGIBLE_DRIFT = 0.01
+MOST_DRIFT = 3.0
+"""In a walker's own spreads. Independent draws give about 1, and a steady course 3.5."""
+NEGLIGIBLE_DRIFT = 0.02
 """Traces are in standard deviations of a column, where this much changes no fill."""
 
 
@@ -68,16 +69,18 @@ def judge(draws: Draws, names: tuple[str, ...], *, coupled: bool) -> Verdict:
     return Verdict(float(ess.min()), wanted, float(np.fmax.reduce(r_hat)), n_draws, coupled)
 
 
-def has_settled(trace: Floats) -> bool:
-    """Say whether walkers have stopped drifting, from a trace shaped (walker, step, quantity).
+def has_settled(trace: Floats, errors: Floats | float = 0.0) -> bool:
+    """Say whether walkers have stopped and agree, from a trace shaped (walker, step, quantity).
 
-    A mixture's walkers rest in different modes, where R-hat would never pass. So this asks only
-    that the last third of the trace lie no farther from the middle third than it spreads.
+    Their drift from the middle third to the last, plus their disagreement over those two, must be
+    small beside the spread that one walker shows by itself, plus the quantities' standard `errors`.
     """
-    third = max(1, trace.shape[1] // 3)
+    third = max(2, trace.shape[1] // 3)
     middle, last = trace[:, -2 * third : -third], trace[:, -third:]
     drift = np.abs(last.mean(axis=(0, 1)) - middle.mean(axis=(0, 1)))
-    return bool(np.all(drift <= MOST_DRIFT * last.std(axis=(0, 1)) + NEGLIGIBLE_DRIFT))
+    disagreement = trace[:, -2 * third :].mean(axis=1).std(axis=0)
+    own = np.sqrt(last.var(axis=1, ddof=1).mean(axis=0))
+    return bool(np.all(drift + disagreement <= MOST_DRIFT * own + errors + NEGLIGIBLE_DRIFT))
 
 
 def diagnose(draws: Floats, *, coupled: bool, ranked: bool = True) -> tuple[Floats, Floats]:
@@ -96,9 +99,6 @@ def diagnose(draws: Floats, *, coupled: bool, ranked: bool = True) -> tuple[Floa
     ranked : bool
         Rank-normalise first (bulk ESS). Three times slower, and right for heavy tails.
     """
-    # Imported here because it loads xarray where that is installed.
-    from arviz_stats.base import array_stats
-
     n_walkers, n_draws, n_quantities = draws.shape
     finite = np.isfinite(draws).all(axis=(0, 1))
     ess = np.where(finite, float(n_walkers), 0.0)

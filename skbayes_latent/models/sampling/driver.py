@@ -103,7 +103,7 @@ class Sampling:
     n_jobs: int | None = None
     verbose: bool = False
 
-    def reseeded(self, rng: np.random.Generator) -> "Sampling":
+    def reseeded(self, rng: np.random.Generator) -> Sampling:
         return replace(self, seed=int(rng.integers(2**63)))
 
 
@@ -227,7 +227,7 @@ class _Ensemble:
                 bar.update()
             yield self.state.coords
 
-    def advance(self, n_warmup: int, n_draws: int, bar: Any = None) -> tuple["_Ensemble", Draws]:
+    def advance(self, n_warmup: int, n_draws: int, bar: Any = None) -> tuple[_Ensemble, Draws]:
         """Warm up for `n_warmup` steps, or longer if the model asks, and then keep `n_draws`."""
         model, plan, steps = self.model, self.plan, self._steps(bar)
         step, wants_more = 0, False

@@ -88,5 +88,5 @@ def _clear_stale(folder: Path) -> None:
 def _is_current(name: str) -> bool:
     try:
         return name.startswith(prefix(name.partition("-")[0]))
-    except (OSError, ValueError):  # Its module is gone.
+    except OSError, ValueError:  # Its module is gone.
         return False

@@ -89,9 +89,12 @@ def log_gamma(value: Lanes) -> Lanes:
 
 
 @helper
-def normal_curve(z: Lanes) -> tuple[Lanes, Lanes]:
-    """Return the standard normal's distribution function and density."""
-    density = exp(-0.5 * z * z) * (1 / math.sqrt(2 * math.pi))
+def normal_curve(z: Lanes, lift: Lanes = 0.0) -> tuple[Lanes, Lanes]:
+    """Return the standard normal's distribution function and density.
+
+    Below zero, both may be multiplied by exp(`lift`), which keeps a far tail from underflowing.
+    """
+    density = exp(lift - 0.5 * z * z) * (1 / math.sqrt(2 * math.pi))
     step = 1 / (1 + 0.25 * abs(z))
     ratio = spread(0.0)
     for coefficient in _MILLS_RATIO:

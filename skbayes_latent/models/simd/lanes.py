@@ -11,7 +11,7 @@ This file holds all use of numba's private API for code generation.
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -31,8 +31,8 @@ from skbayes_latent.models.simd.compiler import helper, inner
 
 WIDTH = 8
 
-Lanes: TypeAlias = Any
-LaneArray: TypeAlias = Any
+type Lanes = Any
+type LaneArray = Any
 
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _BITS = ir.VectorType(ir.IntType(64), WIDTH)

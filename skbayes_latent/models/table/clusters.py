@@ -12,15 +12,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skbayes_latent._typing import Booleans, Floats, Integers
+from skbayes_latent._typing import Booleans, Draws, Floats, Integers
 from skbayes_latent.models.columns.encoding import Encoding
 from skbayes_latent.models.gaussian import one_gaussian
 from skbayes_latent.models.gaussian.batches import Batch, summer
 from skbayes_latent.models.gaussian.pilot import effort
+from skbayes_latent.models.sampling.driver import Plan, Sampling, sample
+from skbayes_latent.models.sampling.layout import Layout
+from skbayes_latent.models.sampling.warmup import Settling
 from skbayes_latent.models.simd.lanes import WIDTH, lane_zeros
 
 N_WARMUP, THIN = 16, 3
-STORED_NUMBERS, FEWEST_PACKS, MOST_PACKS = 2_000_000, 1, 5
+STORED_NUMBERS, MOST_PACKS = 2_000_000, 5
 """The draws of the levels fill this many packs of eight, within 8 MB of float32 if they can."""
 FEWEST_PAIRS = 10
 """A trait must agree in this many pairs of rows that share a cluster."""
@@ -75,8 +78,9 @@ def fit_clusters(
     traits: Traits,
     n_columns: int,
     rng: np.random.Generator,
-) -> tuple[Clusters, Batch]:
-    """Return the clusters, and the batch with a draw of its cluster's level after each row.
+) -> tuple[Clusters, Batch, bool]:
+    """Return the clusters, the batch with a draw of its cluster's level after each row, and
+    whether those draws had settled.
 
     The first `n_columns` of the table get levels.
     """
@@ -85,13 +89,14 @@ def fit_clusters(
     is_trait = np.isin(owners, traits.columns)
     varying, own = np.flatnonzero(~is_trait & (owners < n_columns)), groups[batch.places]
     n_packs = STORED_NUMBERS // max(1, WIDTH * n_groups * len(varying))
-    levels = _sample_levels(
+    move = _LevelMove(
         Batch.of(batch.rows[:, varying]),
         own,
         cluster_values(batch.rows[:, is_trait], own, n_groups),
-        int(np.clip(n_packs, FEWEST_PACKS, MOST_PACKS)),
-        rng,
     )
+    plan = Plan(WIDTH, 1, int(np.clip(n_packs, 1, MOST_PACKS)), thin=THIN)
+    result = sample(move, plan, Sampling(int(rng.integers(2**63))))
+    levels = np.concatenate(result.draws["levels"].swapaxes(0, 1))
     deviations = levels.std(axis=(0, 1))
     kept = np.sort(np.argsort(-deviations)[:MOST_LEVELS])
     levels = ((levels - levels.mean(axis=(0, 1))) / (deviations + 1e-9))[..., kept].astype(
@@ -99,54 +104,65 @@ def fit_clusters(
     )
     drawn = levels[rng.integers(len(levels), size=len(batch)), own]
     extended = Batch(np.hstack([batch.rows, drawn]), batch.codes, batch.places)
-    return Clusters(levels, varying[kept], traits), extended
+    return Clusters(levels, varying[kept], traits), extended, result.models[0].settled
 
 
-def _sample_levels(
-    rows: Batch, groups: Integers, trait_values: Floats, n_packs: int, rng: np.random.Generator
-) -> Floats:
-    """Return draws of the levels, shaped (draw, cluster, dimension), by Gibbs sweeps.
+class _LevelMove(Settling):
+    """A cluster's traits and its level are one Gaussian. Arrays here lead with the walker."""
 
-    A cluster's traits and its level are one Gaussian. Arrays here lead with the walker.
-    """
-    (n_rows, size), (n_groups, n_traits) = rows.rows.shape, trait_values.shape
-    groups = groups[rows.places]
-    sizes = np.bincount(groups, minlength=n_groups)
-    members = sparse.csr_array((np.ones(n_rows), (groups, np.arange(n_rows))), (n_groups, n_rows))
-    observed_sums = members @ np.nan_to_num(rows.rows)
-    gap_rows, gap_dimensions = rows.gap_cells
-    places = groups[gap_rows] * size + gap_dimensions
-    gap_sums = summer(places, n_groups * size)
-    cluster = np.tile(np.c_[np.nan_to_num(trait_values), observed_sums], (WIDTH, 1, 1))
-    cluster[..., n_traits:] /= members @ ~np.isnan(rows.rows) + 1
-    levels = cluster[..., n_traits:]
+    def __init__(self, rows: Batch, groups: Integers, trait_values: Floats) -> None:
+        self.rows, self.groups, self.trait_values = rows, groups[rows.places], trait_values
+        (n_groups, self.n_traits), size = trait_values.shape, rows.rows.shape[1]
+        self.sizes = np.bincount(self.groups, minlength=n_groups)
+        members = summer(self.groups, n_groups).tocsr()
+        self.observed_sums = members @ np.nan_to_num(rows.rows)
+        self.gap_sums = summer(
+            self.groups[rows.gap_cells[0]] * size + rows.gap_cells[1], n_groups * size
+        )
+        self.seldom = _SeldomShown(rows, self.groups, members)
+        self.layout = Layout(cluster=(n_groups, self.n_traits + size))
 
-    within, between = one_gaussian.new_gaussian(size), one_gaussian.new_gaussian(n_traits + size)
-    for gaussian in (within, between):
-        gaussian.excess[:] = gaussian.scale[:] = 1.0
-        gaussian.precision[:] = 2 * np.eye(len(gaussian.mean))[..., None]
-    entries, kept, seldom = lane_zeros(rows.n_gaps), [], _SeldomShown(rows, groups, members)
-    n_warmup = round(N_WARMUP * effort(rows))
-    for step in range(n_warmup + THIN * n_packs):
+    def start(self, n_walkers: int, rng: np.random.Generator) -> Floats:
+        positions, size = self.layout.zeros(n_walkers), self.rows.rows.shape[1]
+        levels = self.observed_sums / (self.seldom.counts + 1)
+        self.layout.split(positions).cluster[:] = np.c_[np.nan_to_num(self.trait_values), levels]
+        self.within, self.between = map(one_gaussian.new_gaussian, (size, self.n_traits + size))
+        for gaussian in (self.within, self.between):
+            gaussian.excess[:] = gaussian.scale[:] = 1.0
+            gaussian.precision[:] = 2 * np.eye(len(gaussian.mean))[..., None]
+        self.entries = lane_zeros(self.rows.n_gaps)
+        self.begin(N_WARMUP * effort(self.rows), len(self.sizes) ** -0.5)
+        return positions
+
+    def update(self, positions: Floats, rng: np.random.Generator) -> None:
+        cluster, within, between = self.layout.split(positions).cluster, self.within, self.between
+        levels, entries = cluster[..., self.n_traits :], self.entries
         means = np.ascontiguousarray(np.moveaxis(levels, 0, -1))
-        moments = one_gaussian.complete(rows, means, within.precision, entries, rng, groups)
-        sums = observed_sums + (gap_sums @ entries).T.reshape(WIDTH, n_groups, size)
-        _draw_levels(cluster, sums, sizes, within, between, rng)
-        _draw_traits(cluster, np.isnan(trait_values), between, rng)
+        moments = one_gaussian.complete(
+            self.rows, means, within.precision, entries, rng, self.groups
+        )
+        sums = self.observed_sums + (self.gap_sums @ entries).T.reshape(levels.shape)
+        _draw_levels(cluster, sums, self.sizes, within, between, rng)
+        _draw_traits(cluster, np.isnan(self.trait_values), between, rng)
 
-        cross = levels.mT @ (sums - 0.5 * sizes[:, None] * levels)
+        cross = levels.mT @ (sums - 0.5 * self.sizes[:, None] * levels)
         moments[1:, 1:] -= (cross + cross.mT).T
         moments[1:, 0] = 0.0
-        one_gaussian.update_gaussian(within, moments, one_gaussian.most_excess(size, n_rows), rng)
-        terms = np.concatenate([np.ones((WIDTH, n_groups, 1)), cluster], axis=2)
-        limit = one_gaussian.most_excess(n_traits + size, n_groups)
-        one_gaussian.update_gaussian(
-            between, np.ascontiguousarray((terms.mT @ terms).T), limit, rng
-        )
-        seldom.shift_levels(cluster, entries, within, between, rng)
-        if step >= n_warmup and (step - n_warmup) % THIN == THIN - 1:
-            kept.append(levels.copy())
-    return np.concatenate(kept)
+        terms = np.insert(cluster, 0, 1.0, axis=2)
+        for gaussian, own in (
+            (within, moments),
+            (between, np.ascontiguousarray((terms.mT @ terms).T)),
+        ):
+            limit = one_gaussian.most_excess(len(gaussian.mean), own[0, 0, 0])
+            one_gaussian.update_gaussian(gaussian, own, limit, rng)
+        self.seldom.shift_levels(cluster, entries, within, between, rng)
+
+    def summarise(self, positions: Floats) -> Floats:
+        cluster = self.layout.split(positions).cluster
+        return np.c_[cluster.mean(axis=1), cluster.std(axis=1)]
+
+    def record(self, positions: Floats) -> Draws:
+        return {"levels": self.layout.split(positions).cluster[..., self.n_traits :]}
 
 
 class _SeldomShown:

@@ -1,17 +1,14 @@
 """The Gibbs sweep of the factor model: see `docs/models/wide-tables.md` for its equations."""
 
-import math
 from types import SimpleNamespace
 
 import numpy as np
 
 from skbayes_latent._typing import Draws, Floats, Integers
 from skbayes_latent.models.gaussian.factors import Factors
-from skbayes_latent.models.sampling.diagnostics import has_settled
-from skbayes_latent.models.sampling.driver import Sweep
 from skbayes_latent.models.sampling.layout import Layout
+from skbayes_latent.models.sampling.warmup import Settling
 from skbayes_latent.models.table.factor_start import NOISE_FLOOR
-from skbayes_latent.models.table.warmup import PATIENCE
 
 NOISE_SHAPE = 2.0
 """Of the noise's inverse gamma prior, whose scale is learned: it weighs as four rows."""
@@ -21,7 +18,9 @@ STRENGTH_SHAPE, STRENGTH_SCALE = 0.5, 1e-4
 """Of the prior of a factor's strength. Thousands of loadings outweigh it."""
 
 
-class FactorMove(Sweep):
+class FactorMove(Settling):
+    judged = slice(-2, None)  # Among thousands of dimensions, some would drift by chance.
+
     def __init__(
         self, rows: Floats, first: Factors, scores: Floats, n_sweeps: float, traced: Integers
     ) -> None:
@@ -39,9 +38,7 @@ class FactorMove(Sweep):
             strengths=(n_factors,),
             scores=scores.shape,
         )
-        self.planned = self.stage_end = math.ceil(n_sweeps)
-        self.steps: tuple[Floats, ...] = ()
-        self.settled = False
+        self.n_sweeps = n_sweeps
 
     def start(self, n_walkers: int, rng: np.random.Generator) -> Floats:
         positions = self.layout.zeros(n_walkers)
@@ -49,6 +46,7 @@ class FactorMove(Sweep):
         parts.mean[:], parts.loadings[:], parts.noise[:] = self.first
         parts.scores[:], parts.reaches[:] = self.first_scores, 1.0
         parts.strengths[:] = np.mean(self.first.loadings**2, axis=0) + STRENGTH_SCALE
+        self.begin(self.n_sweeps)
         return positions
 
     def update(self, positions: Floats, rng: np.random.Generator) -> None:
@@ -81,25 +79,12 @@ class FactorMove(Sweep):
         narrow = {
             name: getattr(parts, name).astype(np.float32) for name in ("loadings", "expected")
         }
-        return {"mean": parts.mean, "noise": parts.noise, **narrow}
+        return {"mean": parts.mean, "noise": parts.noise, "scores": parts.scores, **narrow}
 
-    @property
-    def trace(self) -> Floats:
-        """(walker, step, quantity) of the warm-up: see `_summarise`."""
-        return np.stack(self.steps, axis=1)
-
-    def tune(self, positions: Floats, step: int) -> bool:
-        self.steps += (self._summarise(self.layout.split(positions)),)
-        if step < self.stage_end:
-            return True
-        # Among thousands of dimensions some would seem to drift by chance, so the whole is judged.
-        self.settled = has_settled(self.trace[..., -2:])
-        self.stage_end = math.ceil(1.5 * step)
-        return not self.settled and step < PATIENCE * self.planned
-
-    def _summarise(self, parts: SimpleNamespace) -> Floats:
+    def summarise(self, positions: Floats) -> Floats:
         """Return the traced dimensions' means, then their standard deviations, the average
         deviation of the noise, and last the root mean square of the correlations."""
+        parts = self.layout.split(positions)
         common = np.vecdot(parts.loadings, parts.loadings)
         variances, size = common + parts.noise, common.shape[1]
         standard = parts.loadings / np.sqrt(variances)[..., None]

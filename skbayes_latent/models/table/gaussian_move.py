@@ -1,32 +1,29 @@
-"""The table's move for one component, the classical normal model: see `one_gaussian`."""
+"""The table's move for one component, eight walkers at once: see `one_gaussian`."""
 
 import numpy as np
 
 from skbayes_latent._typing import Draws, Floats
 from skbayes_latent.models.gaussian import one_gaussian
-from skbayes_latent.models.gaussian.batches import Batch
 from skbayes_latent.models.gaussian.one_gaussian import Gaussian
-from skbayes_latent.models.gaussian.pilot import Pilot
 from skbayes_latent.models.simd.lanes import lane_zeros
-from skbayes_latent.models.table.warmup import TableMove
+from skbayes_latent.models.table.mixture import Mixture, as_mixture
+from skbayes_latent.models.table.move import Encoded, State, TableMove
 
 N_CENTRE_DRAWS = 8
 """Packs of draws whose average is the Gaussian of the point fills."""
 
 
 class GaussianMove(TableMove):
-    def __init__(self, whole: Batch, pilot: Pilot, n_sweeps: float) -> None:
-        super().__init__(whole, pilot.batch, n_sweeps)
-        self.first_gaussian = pilot.gaussian
-        self.layout = one_gaussian.gaussian_layout(self.size, entries=(whole.n_gaps,))
-        self.limit = one_gaussian.most_excess(self.size, whole.n_paired)
+    def __init__(self, table: Encoded, n_sweeps: float) -> None:
+        super().__init__(table, n_sweeps)
+        self.layout = one_gaussian.gaussian_layout(self.size, entries=(table.batch.n_gaps,))
 
     def start(self, n_walkers: int, rng: np.random.Generator) -> Floats:
         positions = self.layout.lane_zeros()
         gaussian = Gaussian.within(self.layout.lanes(positions))
-        for target, source in zip(gaussian, self.first_gaussian, strict=True):
+        for target, source in zip(gaussian, self.run_pilot(rng).gaussian, strict=True):
             target[:] = source
-        np.minimum(gaussian.excess, self.limit, out=gaussian.excess)
+        np.minimum(gaussian.excess, max(self.limit, one_gaussian.LEAST_EXCESS), out=gaussian.excess)
         return positions
 
     def update(self, positions: Floats, rng: np.random.Generator) -> None:
@@ -34,11 +31,19 @@ class GaussianMove(TableMove):
         moments = one_gaussian.sweep(
             Gaussian.within(parts), self.batch, parts.entries, self.limit, rng
         )
-        self.moments = one_gaussian.symmetric(moments)
+        self.moments, self.positions = one_gaussian.symmetric(moments), positions
+
+    def _mixtures(self, positions: Floats) -> Mixture:
+        parts = self.layout.split(positions)
+        return as_mixture(parts.mean, parts.precision, self.levels)
 
     def record(self, positions: Floats) -> Draws:
-        parts = self.layout.split(positions)
-        return {"mean": parts.mean, "precision": parts.precision, "moments": self.moments}
+        return self._mixtures(positions)._asdict() | {"moments": self.moments}
+
+    def state(self, walker: int) -> State:
+        own, labels = self.positions[walker : walker + 1], np.zeros(len(self.batch), dtype=np.intp)
+        rows = self.batch.completed(self.layout.split(own).entries[0])
+        return State(rows, np.broadcast_to(0.0, rows.shape), labels, self._mixtures(own).at(0))
 
 
 def centre_of(moments: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:

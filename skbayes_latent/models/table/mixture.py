@@ -23,7 +23,7 @@ from skbayes_latent.models.gaussian.rows import (
     whiten,
 )
 from skbayes_latent.models.simd.compiler import helper, inner, kernel
-from skbayes_latent.models.simd.lane_math import exp, maximum, total
+from skbayes_latent.models.simd.lane_math import exp, log, maximum, total
 from skbayes_latent.models.simd.lanes import (
     WIDTH,
     LaneArray,
@@ -49,15 +49,15 @@ class Mixture(NamedTuple):
     corrections: Floats
     """(component, level): log theta - log normal density of the level's embedding"""
 
-    def at(self, index: int | slice | Integers) -> "Mixture":
+    def at(self, index: int | slice | Integers) -> Mixture:
         return Mixture(*(field[index] for field in self))
 
 
 def as_mixture(means: Floats, precisions: Floats, levels: Levels) -> Mixture:
     """Describe Gaussians, one a draw, as mixtures of one component."""
     constants = 0.5 * np.linalg.slogdet(precisions)[1]
-    corrections = gaussian_corrections(levels, means, precisions)
-    return Mixture(constants[:, None], means[:, None], precisions[:, None], corrections[:, None])
+    fields = constants, means, precisions, gaussian_corrections(levels, means, precisions)
+    return Mixture(*(np.ascontiguousarray(field[:, None]) for field in fields))
 
 
 class Work(NamedTuple):
@@ -120,6 +120,17 @@ def _load_block(mixture: Mixture, block: Integers, packed: Mixture) -> None:
             load(mixture.precisions[k, i], packed.precisions[pack, i], index)
 
 
+@helper
+def _new_block(n_packs: int, mixture: Mixture) -> Mixture:
+    size, n_levels = mixture.means.shape[1], mixture.corrections.shape[1]
+    return Mixture(
+        zeros((n_packs,)),
+        zeros((n_packs, size)),
+        zeros((n_packs, size, size)),
+        zeros((n_packs, n_levels)),
+    )
+
+
 @inner
 def _choose_lane(weights: LaneArray, chance: float) -> int:
     """Return the place that a uniform `chance` selects among log weights in all the lanes."""
@@ -143,21 +154,15 @@ def _choose_lane(weights: LaneArray, chance: float) -> int:
 @kernel
 def _draw_rows(
     rows: Rows,
-    slots: Integers,
     mixture: Mixture,
     blocks: Integers,
     row_blocks: Integers,
     labels: Integers,
-    entries: Floats,
+    completed: Floats,
     rng: np.random.Generator,
 ) -> None:
     n_packs, size = blocks.shape[1] // WIDTH, rows.cells.shape[1]
-    packed = Mixture(
-        zeros((n_packs,)),
-        zeros((n_packs, size)),
-        zeros((n_packs, size, size)),
-        zeros((n_packs, mixture.corrections.shape[1])),
-    )
+    packed = _new_block(n_packs, mixture)
     work = new_work(n_packs, size, rows.most_gaps)
     for block in range(len(blocks)):
         _load_block(mixture, blocks[block], packed)
@@ -167,7 +172,7 @@ def _draw_rows(
                 continue
             seen, gaps, changed = read_pattern(rows.cells[n], pattern)
             for j in seen:
-                work.cells[j] = spread(rows.cells[n, j])
+                work.cells[j] = spread(completed[n, j])
             weigh_components(rows.codes[n], seen, gaps, changed, packed, work)
             place = _choose_lane(work.weights, rng.random())
             labels[n] = k = blocks[block, place]
@@ -176,7 +181,7 @@ def _draw_rows(
                 shift[i] += rng.standard_normal()
             solve_upper(work.factors[place // WIDTH], len(gaps), shift)
             for i in range(len(gaps)):
-                entries[slots[n] + i] = mixture.means[k, gaps[i]] + lane(shift[i], place % WIDTH)
+                completed[n, gaps[i]] = mixture.means[k, gaps[i]] + lane(shift[i], place % WIDTH)
 
 
 def draw_rows(
@@ -184,32 +189,97 @@ def draw_rows(
     mixture: Mixture,
     blocks: list[Integers],
     row_blocks: Integers,
-    entries: Floats,
+    completed: Floats,
     rng: np.random.Generator,
 ) -> Integers:
-    """Draw each row's component within its block, and then its `entries`. Return the labels."""
-    padded = np.full((len(blocks), -(-max(map(len, blocks)) // WIDTH) * WIDTH), -1)
-    for target, block in zip(padded, blocks, strict=True):
-        target[: len(block)] = block
+    """Draw each row's component within its block, and return these labels.
+
+    Then draw the cells of `completed` that are gaps in the `batch`, given its other cells.
+    """
     labels = np.empty(len(batch), dtype=np.intp)
-    _draw_rows(batch.bundle, batch.slots, mixture, padded, row_blocks, labels, entries, rng)
+    _draw_rows(batch.bundle, mixture, _padded(blocks), row_blocks, labels, completed, rng)
     return labels
 
 
+def _padded(blocks: list[Integers]) -> Integers:
+    padded = np.full((len(blocks), -(-max(map(len, blocks)) // WIDTH) * WIDTH), -1)
+    for target, block in zip(padded, blocks, strict=True):
+        target[: len(block)] = block
+    return padded
+
+
 @kernel
-def _count_rows(
-    rows: Rows, entries: Floats, labels: Integers, means: Floats, moments: Floats
+def _replicate(
+    rows: Floats,
+    codes: Integers,
+    mixture: Mixture,
+    block: Integers,
+    dimensions: Integers,
+    result: Floats,
+    rng: np.random.Generator,
 ) -> None:
-    sums, size = view(moments), rows.cells.shape[1]  # Here the lanes run along a row.
+    n_packs, size = len(block) // WIDTH, rows.shape[1]
+    packed, pulls = _new_block(n_packs, mixture), zeros((n_packs, size))
+    _load_block(mixture, block, packed)
+    heights, weights, residual = zeros((n_packs,)), zeros((n_packs,)), zeros((size,))
+    variances, widths = zeros((n_packs, size)), zeros((n_packs, size))
+    for pack in range(n_packs):
+        for j in range(size):
+            variances[pack, j] = 1 / packed.precisions[pack, j, j]
+            widths[pack, j] = log(variances[pack, j])
+    for n in range(len(rows)):
+        for pack in range(n_packs):
+            height = packed.constants[pack]
+            for code in codes[n]:
+                if code >= 0:
+                    height += packed.corrections[pack, code]
+            for j in range(size):
+                residual[j] = rows[n, j] - packed.means[pack, j]
+            for i in range(size):
+                pull = spread(0.0)
+                for j in range(size):
+                    pull += packed.precisions[pack, i, j] * residual[j]
+                pulls[pack, i], height = pull, height - 0.5 * pull * residual[i]
+            heights[pack] = height
+        for place, j in enumerate(dimensions):
+            for pack in range(n_packs):
+                own = pulls[pack, j] * pulls[pack, j] * variances[pack, j] + widths[pack, j]
+                weights[pack] = heights[pack] + 0.5 * own
+            chosen, index = divmod(_choose_lane(weights, rng.random()), WIDTH)
+            moved, mass = spread(0.0), spread(0.0)
+            for pack in range(n_packs):
+                moved += weights[pack] * pulls[pack, j] * variances[pack, j]
+                mass += weights[pack]
+            variance = lane(variances[chosen, j], index)
+            result[0, place, n] = -total(moved) / total(mass)
+            result[1, place, n] = -lane(pulls[chosen, j], index) * variance
+            result[2, place, n] = np.sqrt(variance) * rng.standard_normal()
+
+
+def replicate(
+    rows: Floats, codes: Integers, mixture: Mixture, dimensions: Integers, rng: np.random.Generator
+) -> Floats:
+    """Draw each cell of these `dimensions` again, given the rest of its completed row alone.
+
+    Return the way from the cell to its mean, that to the centre of its drawn component, and its
+    noise about that centre, each shaped (dimension, row).
+    """
+    result = np.empty((3, len(dimensions), len(rows)), dtype=np.float32)
+    block = _padded([np.arange(len(mixture.means))])[0]
+    _replicate(rows, codes, mixture, block, dimensions, result, rng)
+    return result
+
+
+@kernel
+def _count_rows(rows: Floats, labels: Integers, means: Floats, moments: Floats) -> None:
+    sums, size = view(moments), rows.shape[1]  # Here the lanes run along a row.
     stretches = np.zeros((sums.shape[2], WIDTH))
-    lanes, cells, slot = view(stretches), stretches.reshape(-1), 0
+    lanes, cells = view(stretches), stretches.reshape(-1)
     cells[0] = 1.0
     for n in range(len(labels)):
         k = labels[n]
-        for j in range(size - 1, -1, -1):
-            is_gap = np.isnan(rows.cells[n, j])
-            cells[j + 1] = (entries[slot] if is_gap else rows.cells[n, j]) - means[k, j]
-            slot += is_gap
+        for j in range(size):
+            cells[j + 1] = rows[n, j] - means[k, j]
         for stretch in range(len(lanes)):
             values = lanes[stretch]
             for i in range(stretch * WIDTH, size + 1):
@@ -221,9 +291,30 @@ def _count_rows(
                 square[k, j, i] = square[k, i, j]
 
 
-def count_rows(batch: Batch, entries: Floats, labels: Integers, means: Floats) -> Floats:
+def count_rows(rows: Floats, labels: Integers, means: Floats) -> Floats:
     """Return each component's moments of (1, completed row - its mean)."""
     n_components, size = means.shape
     moments = lane_zeros(n_components, size + 1, size // WIDTH + 1)
-    _count_rows(batch.bundle, entries, labels, means, moments)
+    _count_rows(rows, labels, means, moments)
     return moments.reshape(n_components, size + 1, -1)[:, :, : size + 1]
+
+
+@kernel
+def gradients(rows: Floats, labels: Integers, mixture: Mixture, dimension: int) -> Floats:
+    """Return one entry of precision @ (row - mean), for each completed row in its component."""
+    result = np.zeros(len(rows))
+    for n in range(len(rows)):
+        k, entry = labels[n], 0.0
+        for j in range(rows.shape[1]):
+            entry += mixture.precisions[k, dimension, j] * (rows[n, j] - mixture.means[k, j])
+        result[n] = entry
+    return result
+
+
+def conditionals(
+    rows: Floats, labels: Integers, mixture: Mixture, dimension: int
+) -> tuple[Floats, Floats]:
+    """Return each cell's centre and deviation, given its component and the rest of its row."""
+    variances = 1 / mixture.precisions[:, dimension, dimension][labels]
+    centres = rows[:, dimension] - variances * gradients(rows, labels, mixture, dimension)
+    return centres, np.sqrt(variances)

@@ -1,219 +1,233 @@
-"""The table's move for a mixture: a Gibbs sweep over the rows, and then over the parameters."""
+"""The table's move, a walker at a time: a Gibbs sweep over the rows, and then the parameters."""
 
-from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
+from scipy.special import chdtri
 
 from skbayes_latent._typing import Draws, Floats, Integers
-from skbayes_latent.models.columns.levels import Levels
-from skbayes_latent.models.gaussian.batches import Batch
+from skbayes_latent.models.gaussian import one_gaussian
 from skbayes_latent.models.gaussian.conjugate import VARIANCE_FLOOR
+from skbayes_latent.models.gaussian.one_gaussian import Gaussian
 from skbayes_latent.models.gaussian.pilot import Pilot
-from skbayes_latent.models.sampling.layout import Layout
-from skbayes_latent.models.simd.lanes import WIDTH
-from skbayes_latent.models.table import starts
-from skbayes_latent.models.table.censoring import Censored
-from skbayes_latent.models.table.components import Overall, draw_means, draw_precisions
-from skbayes_latent.models.table.embedded import EMBEDDING_FLOOR, SharedGaussian, level_corrections
-from skbayes_latent.models.table.mixture import Mixture, count_rows, draw_rows
-from skbayes_latent.models.table.products import Products, pick_products, starting_weights
-from skbayes_latent.models.table.warmup import TableMove
+from skbayes_latent.models.simd.lanes import pack
+from skbayes_latent.models.table import components, products, starts
+from skbayes_latent.models.table.blocks import draw_in_blocks
+from skbayes_latent.models.table.components import N_OUTLIER_COMPONENTS, Overall
+from skbayes_latent.models.table.mixture import Mixture, as_mixture, count_rows
+from skbayes_latent.models.table.move import Encoded, State, TableMove
+from skbayes_latent.models.table.products import Products
 
-CONCENTRATION = 10.0
-"""The weights' Dirichlet prior. It keeps components many and local."""
-LEAST_EXCESS = 2.0
-"""Components on a pile ask for a prior so loose that the others' variances would have no bound."""
-OUTLIER_CONCENTRATION = 0.2
-"""That of an outlier component. More would blur the draws of clean data."""
-
-
-@dataclass(frozen=True)
-class Setting:
-    """What is fixed before the mixture is sampled."""
-
-    n_components: int
-    levels: Levels
-    first: int
-    """The first dimension in which components differ: see `embedded`."""
-    pilot: Pilot
-    censored: Censored
-    product_scores: Floats
-    ridge: float
-    """Noise that each row counts as having, which shrinks a short table's correlations."""
+CONCENTRATION, OUTLIER_CONCENTRATION = 10.0, 0.2
+"""The weights' Dirichlet prior. It keeps learned components many and local, and outliers few."""
+ROWS_PER_COMPONENT = 20
+"""The first stage of a large mixture sees at least this many."""
+TIGHT = True
+FAR_CHANCE = 1e-12
+"""A row starts as an outlier if the overall Gaussian gives so far a row this chance."""
+PRODUCT_SWEEPS = 8
+"""Products join a walker for this many last sweeps, once its components have found their rows."""
+TIE_VARIANCE = 1e-4
+"""The least that a component has in a dimension with point masses."""
 
 
 class MixtureMove(TableMove):
-    """A walker's last components are those of `starts.outlier_components`."""
+    """One component is the overall Gaussian itself. More are followed by two for outliers."""
 
-    products: list[Products]
-
-    def __init__(self, whole: Batch, setting: Setting, n_sweeps: float) -> None:
-        super().__init__(whole, setting.pilot.batch, n_sweeps)
-        self.setting, pilot, levels = setting, setting.pilot, setting.levels
-        self.overall = Overall(pilot.mean, pilot.precision, setting.first, LEAST_EXCESS)
-        self.noise = np.full(self.size, VARIANCE_FLOOR + setting.ridge)
-        self.noise[setting.first : levels.n_dimensions] += EMBEDDING_FLOOR
-        self.outliers = starts.outlier_components(pilot, levels, setting.first)
-        self.learned = slice(setting.n_components)
+    def __init__(self, table: Encoded, n_components: int, n_sweeps: float, n_factors: int) -> None:
+        # Where no components follow an interaction too, the products have further to go.
+        closing = PRODUCT_SWEEPS * (2 if n_components == 1 else 1) * bool(n_factors)
+        super().__init__(table, n_sweeps, ROWS_PER_COMPONENT * n_components, closing)
+        self.n_components, self.n_factors, size = n_components, n_factors, self.size
+        encoding, first_number = table.encoding, self.levels.n_dimensions
+        self.noise = np.full(size, VARIANCE_FLOOR)
+        self.noise[table.first : first_number] += components.EMBEDDING_FLOOR
+        has_ties = table.has_ties & ~encoding.relations.involved
+        self.noise[first_number + np.flatnonzero(has_ties)] += TIE_VARIANCE
         self.concentrations = np.repeat(
             [CONCENTRATION, OUTLIER_CONCENTRATION],
-            [setting.n_components, starts.N_OUTLIER_COMPONENTS],
+            [n_components, N_OUTLIER_COMPONENTS * (n_components > 1)],
         )
-        size, total = self.size, len(self.concentrations)
-        self.layout = Layout(
-            excess=(1,),
-            scale=(size, size),
+        total = len(self.concentrations)
+        self.layout = one_gaussian.gaussian_layout(
+            size,
+            component_excess=(1,),
+            component_scale=(size, size),
             constants=(total,),
             means=(total, size),
             precisions=(total, size, size),
-            corrections=(total, len(levels.values)),
-            labels=(len(whole),),
-            entries=(whole.n_gaps,),
-            censored=(len(setting.censored),),
+            corrections=(total, len(self.levels.values)),
+            coef=(products.MOST_RESPONSES, n_factors * (n_factors + 1) // 2),
+            labels=(len(table.batch),),
+            entries=(table.batch.n_gaps,),
         )
 
     def start(self, n_walkers: int, rng: np.random.Generator) -> Floats:
-        setting, pilot, size = self.setting, self.setting.pilot, self.size
-        positions = self.layout.zeros(n_walkers)
-        parts, censored = self.layout.split(positions), setting.censored
-        for field, values in zip(_mixture(parts), self.outliers, strict=True):
-            field[:, setting.n_components :] = values
-        first = setting.first
-        self.shared = SharedGaussian(self.batch.observed_moments, first, self.whole.n_paired)
-        self.products = pick_products(
-            setting.product_scores, setting.levels.n_dimensions, n_walkers, rng
-        )
-        weights = starting_weights((n_walkers, size), self.products, rng)
-        parts.excess[:] = max(size, self.overall.least_excess)
-        slopes = np.linalg.solve(pilot.covariance[:first, :first], pilot.covariance[:first, first:])
-        for walker, lane in enumerate(rng.permutation(WIDTH)[:n_walkers]):
-            rows = pilot.completed(lane)
-            parts.censored[walker] = np.clip(
-                rows[censored.rows, censored.dimensions], *censored.bounds.T
-            )
-            batch = self._rows_of(parts, walker)
-            parts.entries[walker, : batch.n_gaps] = rows[batch.gap_cells]
-            labels, centres = starts.k_means(
-                rows[:, first:] - rows[:, :first] @ slopes,
-                weights[walker, first:],
-                setting.n_components,
-                rng,
-            )
-            centres = np.pad(centres, [(0, 0), (first, 0)])
-            residuals = rows - centres[labels]
-            # A typo that started in a small component would take it over, and stay.
-            labels[starts.farthest(rows, pilot)] = setting.n_components + 1
-            parts.labels[walker, : len(rows)], parts.means[walker, self.learned] = labels, centres
-            within = residuals.T @ residuals / len(rows)
-            parts.scale[walker] = 2 * size * (within + np.diag(self.noise))
-        self.draw_parameters(parts, rng)
+        pilot, positions = self.run_pilot(rng), self.layout.zeros(n_walkers)
+        parts, self.products, self.waiting = self.layout.split(positions), [], []
+        for target, source in zip(Gaussian.within(parts), pilot.gaussian, strict=True):
+            target[:] = np.moveaxis(source, -1, 0)[:n_walkers]
+        np.minimum(parts.excess, max(self.limit, one_gaussian.LEAST_EXCESS), out=parts.excess)
+        self._take_rows(parts, pilot)
+        if self.censored.rows:  # Else a component would take the cells on their bounds, and stay.
+            for _ in range(self.censored.n_sweeps):
+                self._sweep(parts, as_mixture(parts.mean, parts.precision, self.levels), rng)
+        if self.n_factors:
+            evidence = products.find_evidence(pilot, self.table, self.n_components > 1 and TIGHT)
+            self.waiting = [
+                Products.pick(evidence, pilot.completed(walker), self.table, self.n_factors, rng)
+                for walker in range(n_walkers)
+            ]
+        moments = [self._start_components(parts, walker, rng) for walker in range(n_walkers)]
+        self._draw_components(parts, np.array(moments), rng)
         return positions
 
-    def move_to(self, batch: Batch, positions: Floats) -> None:
-        """Start the new rows in the block of their nearest component."""
-        super().move_to(batch, positions)
+    def _take_rows(self, parts: SimpleNamespace, pilot: Pilot) -> None:
+        """Take a new batch's first completions."""
+        self.censored = self.table.censoring.on(self.batch)
+        parts.entries[:, : self.batch.n_gaps] = pilot.entries.T[: len(parts.entries)]
+        if self.n_factors:
+            self.reference = self.batch.completed(pilot.entries.mean(axis=1))
+
+    def _start_components(
+        self, parts: SimpleNamespace, walker: int, rng: np.random.Generator
+    ) -> Floats:
+        """Cut a walker's rows by k-means, and return the components' moments."""
+        rows, first = self.batch.completed(parts.entries[walker]), self.table.first
+        means, precision = parts.means[walker], parts.precision[walker]
+        slopes = np.linalg.solve(precision[first:, first:], precision[first:, :first])
+        labels, means[: self.n_components, first:] = starts.k_means(
+            rows[:, first:] + rows[:, :first] @ slopes.T, self.n_components, rng
+        )
+        if self.n_components > 1:  # A typo that started in a small component would take it over.
+            offsets = rows - parts.mean[walker]
+            is_far = np.vecdot(offsets @ precision, offsets) > chdtri(self.size, FAR_CHANCE)
+            labels[is_far] = self.n_components + 1
+        parts.labels[walker, : len(rows)], moments = labels, count_rows(rows, labels, means)
+        within = moments[: self.n_components].sum(axis=0)[1:, 1:] / len(rows) + np.diag(self.noise)
+        parts.component_excess[walker] = excess = max(self.size, one_gaussian.LEAST_EXCESS)
+        parts.component_scale[walker] = (self.size + excess) * within
+        return moments
+
+    def next_stage(self, positions: Floats) -> bool:
+        """Start the new rows from the overall Gaussian, in their nearest component's block."""
+        if not super().next_stage(positions):
+            return False
         parts = self.layout.split(positions)
-        for labels, means in zip(parts.labels, parts.means[:, self.learned], strict=True):
-            is_cut = len(means) > starts.BLOCK_SIZE
-            labels[: len(batch)] = is_cut and starts.nearest(batch.rows, means, np.ones(self.size))
+        self._take_rows(parts, Pilot.of(self.batch, _in_lanes(parts), self.rng))
+        for labels, means in zip(parts.labels, parts.means[:, : self.n_components], strict=True):
+            labels[: len(self.batch)] = starts.nearest(self.batch.rows, means, np.ones(self.size))
+        return True
 
     def update(self, positions: Floats, rng: np.random.Generator) -> None:
-        parts = self.layout.split(positions)
-        for walker in range(len(positions)):
-            self._draw_rows(parts, walker, rng)
-        self.draw_parameters(parts, rng)
+        parts, self.positions = self.layout.split(positions), positions
+        if self.is_closing:
+            self.products = self.waiting
+        self._draw_components(parts, self._sweep(parts, _mixture(parts), rng), rng)
 
-    def _rows_of(self, parts: SimpleNamespace, walker: int) -> Batch:
-        return self.setting.censored.holding(self.batch, parts.censored[walker])
-
-    def _labels_of(self, parts: SimpleNamespace, walker: int) -> Integers:
-        return parts.labels[walker, : len(self.batch)].astype(np.intp)
-
-    def _draw_rows(self, parts: SimpleNamespace, walker: int, rng: np.random.Generator) -> None:
-        """Draw each row's component within its block, then its gaps, then its censored cells."""
-        batch, mixture = self._rows_of(parts, walker), _mixture(parts).at(walker)
-        learned, outliers = np.split(np.arange(len(mixture.means)), [self.learned.stop])
-        blocks = starts.neighbourhoods(mixture.means, learned, rng)
-        row_blocks = np.zeros(len(batch), dtype=np.intp)
-        if len(blocks) > 1:  # Every block has an equal share of the outlier components.
-            places = np.full(len(mixture.means), -1)
-            for place, block in enumerate(blocks):
-                places[block] = place
-            row_blocks = places[self._labels_of(parts, walker)]
-            row_blocks[row_blocks < 0] = rng.integers(
-                len(blocks), size=np.count_nonzero(row_blocks < 0)
-            )
-            mixture = mixture._replace(
-                constants=mixture.constants - np.log(len(blocks)) * (places < 0)
-            )
-        blocks = [np.concatenate([block, outliers]) for block in blocks]
-        labels = draw_rows(batch, mixture, blocks, row_blocks, parts.entries[walker], rng)
-        parts.labels[walker, : len(batch)] = labels
-        if len(self.setting.censored):
-            completed = batch.completed(parts.entries[walker])
-            parts.censored[walker] = self.setting.censored.draw(completed, labels, mixture, rng)
-
-    def draw_parameters(self, parts: SimpleNamespace, rng: np.random.Generator) -> None:
-        """Draw the covariances given the means, then the shared part, means and weights."""
-        every, first = _mixture(parts), self.overall.first
-        all_moments = np.array(
-            [
-                count_rows(self._rows_of(parts, w), entries, self._labels_of(parts, w), means)
-                for w, (entries, means) in enumerate(zip(parts.entries, every.means, strict=True))
-            ]
+    def _sweep(self, parts: SimpleNamespace, mixtures: Mixture, rng: np.random.Generator) -> Floats:
+        """Draw the rows and then the overall Gaussians. Return the components' moments."""
+        moments = np.array(
+            [self._draw_rows(parts, w, mixtures.at(w), rng) for w in range(len(parts.labels))]
         )
-        self.moments = _about_zero(all_moments, every.means)
-        moments, means = all_moments[:, self.learned], every.means[:, self.learned]
-        counts, sums = moments[..., 0, 0].copy(), moments[..., 0, 1:]
+        self.moments, gaussian = _about_zero(moments, mixtures.means), _in_lanes(parts)
+        one_gaussian.update_gaussian(gaussian, pack(self.moments)[0], self.limit, rng)
+        for target, source in zip(Gaussian.within(parts), gaussian, strict=True):
+            target[:] = np.moveaxis(source, -1, 0)[: len(target)]
+        return moments
 
-        precisions, heights = self._draw_precisions(parts, moments, counts, rng)
-        if first:
-            mean, precision = self.shared.draw(self.moments, rng)
-            sums[..., :first] += counts[..., None] * (means[..., :first] - mean[:, None])
-            means[..., :first] = mean[:, None]
-            precisions[..., :first, :first] += precision[:, None]
-            heights += 0.5 * np.linalg.slogdet(precision)[1][:, None]
-        means[..., first:] = draw_means(precisions, counts, sums, means, self.overall, rng)
-        every.precisions[:, self.learned] = precisions
-        if len(self.setting.levels.values):
-            corrections = level_corrections(self.setting.levels, first, means, precisions)
-            every.corrections[:, self.learned] = corrections
+    def _draw_rows(
+        self, parts: SimpleNamespace, walker: int, mixture: Mixture, rng: np.random.Generator
+    ) -> Floats:
+        """Draw each row's component, gaps and censored cells, and then the products."""
+        rows, labels = self._rows(parts, walker)
+        net, censored = rows, self.censored.dimensions
+        draw = partial(draw_in_blocks, self.censored.held, labels, mixture, rng)
+        if self.products:
+            own = self.products[walker]._replace(coef=parts.coef[walker])
+            net = own.move_rows(self.batch, self.reference, rows, labels, mixture, draw, rng)
+        else:
+            labels = draw(rows)
+        self.censored.draw(net, labels, mixture, rng)
+        rows[:, censored] = net[:, censored]
+        parts.labels[walker, : len(rows)] = labels
+        parts.entries[walker, : self.batch.n_gaps] = rows.take(self.batch.gap_places)
+        if self.products:
+            own.draw(rows, net, labels, mixture, rng)
+        return count_rows(net, labels, mixture.means)
 
-        weights = rng.standard_gamma(all_moments[..., 0, 0] + self.concentrations) + 1e-30
-        every.constants[:] = np.log(weights / weights.sum(axis=1, keepdims=True))
-        every.constants[:, self.learned] += heights
-        every.constants[:, self.learned.stop :] += self.outliers.constants
+    def _rows(self, parts: SimpleNamespace, walker: int) -> tuple[Floats, Integers]:
+        labels = parts.labels[walker, : len(self.batch)].astype(np.intp)
+        return self.batch.completed(parts.entries[walker]), labels
 
-    def _draw_precisions(
-        self, parts: SimpleNamespace, moments: Floats, counts: Floats, rng: np.random.Generator
-    ) -> tuple[Floats, Floats]:
-        scatters, heights = moments[..., 1:, 1:].copy(), np.zeros_like(counts)
-        precisions = np.zeros_like(scatters)
-        if self.overall.first == self.size:
-            return precisions, heights
-        sheared = []
-        for products in self.products:
-            slopes = products.slopes(scatters, counts, parts.means[:, self.learned], parts.scale)
-            products.shear(slopes, scatters)
-            sheared.append((products, slopes))
-        diagonal = np.einsum("wkii->wki", scatters)
-        diagonal += self.noise * counts[..., None]
+    def _draw_components(
+        self, parts: SimpleNamespace, moments: Floats, rng: np.random.Generator
+    ) -> None:
+        """Draw the covariances given the means, then the means, and then the weights."""
+        every, count, first = _mixture(parts), self.n_components, self.table.first
+        if count == 1:
+            one = as_mixture(parts.mean, parts.precision, self.levels)
+            for target, source in zip(every, one, strict=True):
+                target[:] = source
+            return
+        overall = Overall(parts.mean, parts.precision, first)
+        counts, sums = moments[:, :count, 0, 0].copy(), moments[:, :count, 0, 1:]
+        scatters = moments[:, :count, 1:, 1:].copy()
+        np.einsum("wkii->wki", scatters)[:] += self.noise * counts[..., None]
+        shared, every.precisions[:, count:], every.constants[:, count:] = components.split_overall(
+            overall, self.levels.n_dimensions
+        )
         for w in range(len(counts)):
-            draw_precisions(
-                scatters[w], counts[w], self.overall, parts.excess[w], parts.scale[w],
-                precisions[w], heights[w], rng,
+            components.draw_precisions(
+                scatters[w], counts[w], Overall(parts.mean[w], parts.precision[w], first),
+                self.size + parts.excess[w, 0], parts.component_excess[w],
+                parts.component_scale[w], every.precisions[w], every.constants[w], rng,
             )  # fmt: skip
-        for products, slopes in reversed(sheared):
-            products.unshear(slopes, precisions)
-        return precisions, heights
+        every.precisions[..., :first, :first] += shared[:, None]
+
+        means, every.means[:, count:] = every.means[:, :count], parts.mean[:, None]
+        sums[..., :first] += counts[..., None] * (means - parts.mean[:, None])[..., :first]
+        means[..., :first] = parts.mean[:, None, :first]
+        means[..., first:] = components.draw_means(
+            every.precisions[:, :count], counts, sums, means, overall, rng
+        )
+        every.corrections[:] = components.level_corrections(self.levels, first, *every[1:3])
+        weights = rng.standard_gamma(moments[..., 0, 0] + self.concentrations) + 1e-30
+        every.constants[:] += np.log(weights / weights.sum(axis=1, keepdims=True))
+        every.constants[:] += 0.5 * np.linalg.slogdet(shared)[1][:, None]
+
+    def summarise(self, positions: Floats) -> Floats:
+        if self.products:  # Walkers' net rows differ by their products, and their rows do not.
+            every = (self.batch.completed(each) for each in self.layout.split(positions).entries)
+            labels, origin = np.zeros(len(self.batch), dtype=np.intp), np.zeros((1, self.size))
+            self.moments = np.concatenate([count_rows(rows, labels, origin) for rows in every])
+        return super().summarise(positions)
 
     def record(self, positions: Floats) -> Draws:
         return _mixture(self.layout.split(positions))._asdict()
 
+    def state(self, walker: int) -> State:
+        parts = self.layout.split(self.positions)
+        (rows, labels), mixture = self._rows(parts, walker), _mixture(parts).at(walker)
+        if not self.products:
+            return State(rows, np.broadcast_to(0.0, rows.shape), labels, mixture)
+        own, offsets = self.own_products()[walker], np.zeros_like(rows)
+        offsets[:, own.responses] = own.offsets(rows)
+        return State(rows, offsets, labels, mixture)
+
+    def own_products(self) -> list[Products]:
+        every = zip(self.products, self.layout.split(self.positions).coef, strict=False)
+        return [own._replace(coef=coef) for own, coef in every]
+
 
 def _mixture(parts: SimpleNamespace) -> Mixture:
     return Mixture(parts.constants, parts.means, parts.precisions, parts.corrections)
+
+
+def _in_lanes(parts: SimpleNamespace) -> Gaussian:
+    """Return a copy of the walkers' overall Gaussians."""
+    return Gaussian(*(pack(each)[0] for each in Gaussian.within(parts)))
 
 
 def _about_zero(moments: Floats, means: Floats) -> Floats:

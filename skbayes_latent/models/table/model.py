@@ -7,6 +7,7 @@ from scipy import stats
 
 from skbayes_latent._typing import Floats
 from skbayes_latent.models.columns.encoding import Encoding
+from skbayes_latent.models.columns.support import NO_SUPPORT, Support
 from skbayes_latent.models.gaussian.factors import Factors
 from skbayes_latent.models.table.clusters import Clusters
 from skbayes_latent.models.table.links import Links
@@ -26,8 +27,8 @@ class TableModel(NamedTuple):
     """Each field leads with the draws. A wide table has `Factors`."""
     centre: Mixture | Factors
     """The draws that point fills use; none if they use `draws`."""
+    support: Support = NO_SUPPORT
     radii: Floats = RADII
     clusters: Clusters | None = None
     links: Links | None = None
-    nudges: Floats | None = None
-    """(numeric column): added to its draws. Only a wide table has these, or `links`."""
+    """Only a wide table has these."""

@@ -1,134 +1,319 @@
-"""Interactions for the mixture: column r leans on the product of columns i and j.
+"""Interactions: a few dimensions of a row lean on products of others.
 
-Left alone, a mixture follows a product only in a narrow table: among many columns its components
-spread along the others, and share one slope. So each walker picks products that the rows show. For
-each, it starts its components along i and j, and centres their slopes on the product's tangent
-planes: the prior of component k holds for
+    row - offsets(row) ~ mixture,   offsets(row)[r] = sum of c[r, i, j] row[i] row[j]
 
-    x[r] - c (mean[k, j] x[i] + mean[k, i] x[j])
-
-in place of x[r]. That shear has a Jacobian of one, so the updates stay conjugate.
+Each walker picks its own *responses* r and *factors* i and j. A response is a factor only of those
+before it, so the map has a Jacobian of one. Every product of the factors has a coefficient. Its
+prior is Cauchy, and about as wide as its standard error: a clear interaction stays whole, and a
+faint one keeps about half its size even where no test could find it.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import cho_solve
 
-from skbayes_latent._typing import Floats, Integers
+from skbayes_latent._typing import Booleans, Floats, Integers
+from skbayes_latent.models.columns.levels import FEW_LEVELS
+from skbayes_latent.models.gaussian.batches import FIRST_ROWS, Batch, row_blocks
 from skbayes_latent.models.gaussian.pilot import Pilot
-from skbayes_latent.models.simd.lanes import WIDTH
+from skbayes_latent.models.simd.compiler import inner, kernel
+from skbayes_latent.models.simd.lane_math import total
+from skbayes_latent.models.simd.lanes import (
+    WIDTH,
+    LaneArray,
+    Lanes,
+    lane,
+    lane_zeros,
+    spread,
+    view,
+    with_lane,
+)
+from skbayes_latent.models.table.mixture import Mixture, gradients
+from skbayes_latent.models.table.move import Encoded
 
-MOST_PRODUCTS = 2
-"""Two dozen components can spread along only so many columns."""
-LEAST_SCORE = 3.0
-SHARPNESS = 8
-"""A product's chance is its z-score's excess over the least, to this power. One that stands out
-takes every walker; many alike share them."""
-EMPHASIS = 0.3
-"""What columns i and j each gain in the starting k-means, as a share of all columns' weight."""
-MOST_COLUMNS = 64
+MOST_RESPONSES, MOST_FACTORS = 3, 11
+ROWS_PER_PRODUCT = 4
+"""Of the rows that show a pair of columns."""
+MOST_DIMENSIONS = 100
 """There are p^3 products to score."""
-WEIGHT_SPREAD = 1.5
-"""The standard deviation of a column's log weight in the starting k-means."""
-SCORE_WORK = 100_000_000
-"""Large tables score fewer than all the walkers' completions, to stay near this many operations."""
+PRIOR_WIDTH = 30.0
+"""The square of the Cauchy's scale, in the noise's variance over the rows."""
+OVERRELAXATION = 0.8
+"""Coefficients and gaps hold each other in place, so a draw is thrown this far past its mean."""
+LEVEL_WEIGHT = 0.5
+"""The evidence for a level as a response counts for this share, since its noise is not normal."""
 
 
-def product_scores(pilot: Pilot) -> Floats:
-    """Return the z-score of each product, shaped (r, i, j).
+def count_factors(batch: Batch) -> int:
+    """Return how many factors a table gets; none if it is too short or too wide."""
+    size, n_paired = batch.rows.shape[1], batch.n_paired
+    count = min(MOST_FACTORS, size, int(np.sqrt(2 * n_paired / ROWS_PER_PRODUCT)))
+    return count if count >= 3 and size <= MOST_DIMENSIONS and n_paired > 2 * size else 0
 
-    This is the score test: the product against column r's residual on all the other columns.
+
+def find_evidence(pilot: Pilot, table: Encoded, is_mixture: bool = False) -> Floats:
+    """Return each product's log evidence, shaped (r, i, j); minus infinity if it cannot be a term.
+
+    This is the score test of a pair of columns, against the residual of r on all other dimensions.
     """
-    n_rows, size = pilot.batch.rows.shape
-    n_tables = int(np.clip(SCORE_WORK // max(1, n_rows * size**3), 1, WIDTH))
-    rows = np.vstack([pilot.completed(walker) for walker in range(n_tables)])
-    rows -= rows.mean(axis=0)
-    residuals = rows @ np.linalg.inv(rows.T @ rows / len(rows) + 1e-3 * np.eye(size))
+    encoding, size = table.encoding, len(pilot.mean)
+    scores, noise = np.zeros((size, size, size)), np.zeros(pilot.batch.rows.shape).T
+    for walker in range(WIDTH):
+        centred = (pilot.completed(walker) - pilot.mean).astype(np.float32)
+        residuals = pilot.precision.astype(np.float32) @ centred.T
+        scores += np.array([(centred.T * each) @ centred for each in residuals]) / WIDTH
+        noise += residuals / WIDTH
     # Only what the completions share makes their average score vary.
-    squares, noise = (
-        each.reshape(n_tables, n_rows, size).mean(axis=0) ** 2 for each in (rows, residuals)
-    )
-    missing = np.isnan(pilot.batch.rows)
-    for cells in (missing, ~missing):
-        level = np.sum(noise, axis=0, where=cells) / np.maximum(cells.sum(axis=0), 1)
-        np.copyto(noise, level, where=cells)
-    scores = np.empty((size, size, size))
-    for r in range(size):
-        deviations = np.sqrt((squares * noise[:, r, None]).T @ squares)
-        scores[r] = (rows * residuals[:, r, None]).T @ rows / (n_tables * deviations + 1e-9)
-        scores[r, r] = scores[r, :, r] = 0.0
-    return np.triu(scores)
+    shared = np.nan_to_num(pilot.batch.rows - pilot.mean) ** 2
+    squares = scores**2 / (np.mean(noise**2, axis=1)[:, None, None] * (shared.T @ shared + 1))
+    owners, n_embedded = _owners(table), encoding.levels.n_dimensions
+    same, is_level = 1.0 * (owners[:, None] == owners), np.arange(size) < n_embedded
+    evidence = same @ (squares / 2 - 1) @ same * np.where(is_level, LEVEL_WEIGHT, 1)[:, None, None]
+
+    # Products within a column of few values would differ from its lines only in the drawn gaps.
+    is_coarse, is_factor = _is_coarse(table), same.sum(axis=1) < FEW_LEVELS
+    is_factor[table.censoring.dimensions] = False
+    is_response = is_factor.copy()
+    is_response[table.first :] &= ~(is_mixture & is_coarse[table.first :])  # Components pin them.
+    others = (same == 0) & is_factor
+    pairs = np.triu((same == 0) | np.diag(~is_coarse))
+    is_term = is_response[:, None, None] & others[:, None] & others[..., None] & pairs
+
+    # A priori each kind of pair is as likely, and a term matters as often as it meets a gap.
+    kinds, gaps = is_coarse + 1 * is_coarse[:, None], np.isnan(pilot.batch.rows).mean(axis=0)
+    odds = (gaps + gaps[:, None] + gaps[:, None, None]) / np.bincount(
+        kinds[pairs], minlength=3
+    ).clip(1)[kinds]
+    return np.where(is_term, evidence + np.log(odds + 1e-9), -np.inf)
 
 
-def pick_products(
-    scores: Floats, first_numeric: int, n_walkers: int, rng: np.random.Generator
-) -> list["Products"]:
-    """Pick up to `MOST_PRODUCTS` for each walker. A later one shares no factor with an earlier."""
-    excess = np.maximum(np.abs(scores) - LEAST_SCORE, 0.0)
-    excess[:first_numeric] = 0.0
-    candidates = np.array(np.nonzero(excess))
-    chances = np.tile(excess[*candidates] ** SHARPNESS, (n_walkers, 1))
-    picks: list[Products] = []
-    while len(picks) < MOST_PRODUCTS and chances.any(axis=1).all():
-        chosen = candidates[:, [rng.choice(len(each), p=each / each.sum()) for each in chances]]
-        picks.append(Products(chosen[0], chosen[1:].T))
-        for each, pair in zip(chances, chosen[1:].T, strict=True):
-            each[np.isin(candidates, pair).any(axis=0)] = 0.0
-    return picks
+def _is_coarse(table: Encoded) -> Booleans:
+    """Say which dimensions are levels, or have point masses."""
+    encoding, flags = table.encoding, np.zeros(table.batch.rows.shape[1], dtype=bool)
+    flags[: encoding.n_dimensions] = np.r_[[True] * encoding.levels.n_dimensions, table.has_ties]
+    return flags
 
 
-def starting_weights(
-    shape: tuple[int, int], picks: list["Products"], rng: np.random.Generator
-) -> Floats:
-    """Return k-means weights shaped (walker, column), raised on each walker's factors.
-
-    Random weights send walkers to different modes, and their average is the better for it.
-    """
-    weights = np.exp(WEIGHT_SPREAD * rng.normal(size=shape))
-    emphasis = EMPHASIS * weights.sum(axis=1, keepdims=True)
-    for products in picks:
-        weights[np.arange(shape[0])[:, None], products.pair] += emphasis
-    return weights
+def _owners(table: Encoded) -> Integers:
+    """Return each dimension's column. A cluster's levels count as columns of their own."""
+    owners = table.encoding.owners
+    return np.r_[owners, -1 - np.arange(table.batch.rows.shape[1] - len(owners))]
 
 
-@dataclass(frozen=True)
-class Products:
-    """One product for each walker. Matrices lead with (walker, component)."""
+class Products(NamedTuple):
+    """One walker's. Its terms are the products of (1, factors), pair by pair."""
 
-    response: Integers
-    """(walker): r"""
-    pair: Integers
-    """(walker, 2): i and j"""
+    responses: Integers
+    factors: Integers
+    basis: Floats
+    """(product, term): each product less its regression on its factors, with unit variance"""
+    families: Integers
+    """(product): those of one pair of columns share the scale of their prior"""
+    allowed: Booleans
+    """(response, product)"""
+    coef: Floats
+    """(response, product)"""
 
-    def slopes(self, scatters: Floats, counts: Floats, means: Floats, scale: Floats) -> Floats:
-        """Return c times the tangents, shaped (walker, component, dimension).
+    @classmethod
+    def pick(
+        cls,
+        evidence: Floats,
+        rows: Floats,
+        table: Encoded,
+        n_factors: int,
+        rng: np.random.Generator,
+    ) -> Products:
+        """Take responses and factors in the order of their products' evidence, with chance."""
+        evidence, owners = evidence + rng.gumbel(size=evidence.shape), _owners(table)
+        responses = np.argsort(-evidence.max(axis=(1, 2)))[:MOST_RESPONSES]
+        # A dimension is a factor of the responses that come before its column's first.
+        is_later = ~np.logical_or.accumulate(owners[responses, None] == owners)
+        evidence = np.where(is_later[:, None] & is_later[..., None], evidence[responses], -np.inf)
+        best = np.maximum(evidence.max(axis=(0, 1)), evidence.max(axis=(0, 2)))
+        factors = np.sort(np.argsort(-best)[:n_factors])
 
-        c is fitted by least squares within the components, whose shared shape is `scale`.
+        i, j = np.tril_indices(n_factors + 1)
+        terms = _terms(rows[:: -(-len(rows) // FIRST_ROWS)], factors).astype(float)
+        gram, own = terms @ terms.T / terms.shape[1], np.flatnonzero(j > 0)
+        # The term of (1, factor i) is number i (i + 1) / 2.
+        parts = np.c_[0 * own, i[own] * (i[own] + 1) // 2, j[own] * (j[own] + 1) // 2]
+        among = gram[parts[..., None], parts[:, None]] + 1e-6 * np.eye(3)
+        slopes = np.linalg.solve(among, gram[own[:, None], parts, None])[..., 0]
+        basis = np.eye(len(terms))[own]
+        np.subtract.at(basis, (np.arange(len(own))[:, None], parts), slopes)
+        deviations = np.sqrt(np.maximum(np.vecdot(basis @ gram, basis), 0.25))[:, None]
+        allowed = np.isfinite(evidence[:, factors[j[j > 0] - 1], factors[i[j > 0] - 1]])
+        pairs = np.sort(owners[factors][np.c_[i, j][own] - 1], axis=1)
+        families = np.unique(pairs @ [2 * len(owners) + owners.max(), 1], return_inverse=True)[1]
+        kinds = _is_coarse(table)[factors][np.c_[i, j][own] - 1].sum(axis=1)
+        widths = PRIOR_WIDTH / np.bincount(kinds, allowed[0]).clip(1)[kinds]
+        basis *= np.sqrt(widths)[:, None] / deviations
+        return cls(responses, factors, basis, families, allowed, np.zeros(allowed.shape))
+
+    def _forms(self) -> Floats:
+        """Return the offsets' coefficients, shaped (term, lane), with the responses in lanes."""
+        forms = np.zeros((self.basis.shape[1], WIDTH))
+        forms[:, : len(self.responses)] = (self.coef @ self.basis).T
+        return forms
+
+    def offsets(self, rows: Floats) -> Floats:
+        """Return those of completed rows, shaped (row, response)."""
+        forms, blocks = (self.coef @ self.basis).astype(np.float32), self._blocks(rows)
+        return np.hstack([forms @ _terms(rows[b], self.factors) for b in blocks]).T.astype(
+            float, order="C"
+        )
+
+    def _blocks(self, rows: Floats) -> list[slice]:
+        return row_blocks(len(rows), self.basis.shape[1])
+
+    def weigh(
+        self,
+        rows: Floats,
+        assumed: Floats,
+        is_free: Booleans,
+        labels: Integers,
+        mixture: Mixture,
+        *,
+        are_net: bool,
+    ) -> tuple[Floats, Floats]:
+        """Return the log importance weights of rows whose gaps were drawn at `assumed` offsets,
+        and their true offsets.
+
+        Responses that `is_free` marks are gaps, and need no assumption. If they `are_net` of their
+        offsets, they get them here, in place.
         """
-        walkers, n_rows = np.arange(len(means)), counts.sum(axis=1) + 1
-        offsets = means - (counts[:, None] @ means) / n_rows[:, None, None]
-        tangents = np.zeros_like(means)
-        for one, other in (self.pair.T, self.pair.T[::-1]):
-            tangents[walkers, :, one] += offsets[walkers, :, other]
-        along = np.vecdot(scatters, tangents[:, :, None])
-        residual = np.linalg.inv(scale)[walkers, self.response]
-        c = np.vecdot(along.sum(axis=1), residual) / residual[walkers, self.response]
-        # The ridge serves components in which neither i nor j varies.
-        c /= np.sum(tangents * along, axis=(1, 2)) + 0.002 * n_rows
-        return c[:, None, None] * tangents
+        pulls, offsets = lane_zeros(*mixture.means.shape), np.empty_like(assumed)
+        pulls[..., : len(self.responses)] = mixture.precisions[:, :, self.responses]
+        weights = _weigh(
+            rows, assumed, is_free, are_net, labels, mixture.means, pulls, self.responses,
+            self.factors, self._forms(), offsets,
+        )  # fmt: skip
+        return weights, offsets
 
-    def shear(self, slopes: Floats, scatters: Floats) -> None:
-        """Turn the scatters of rows into those of sheared rows, in place."""
-        walkers = np.arange(len(slopes))
-        for matrices in (scatters, scatters.mT):
-            matrices[walkers, :, self.response] -= (slopes[:, :, None] @ matrices)[:, :, 0]
+    def move_rows(
+        self,
+        batch: Batch,
+        reference: Floats,
+        rows: Floats,
+        labels: Integers,
+        mixture: Mixture,
+        draw: Callable[[Floats], Integers],
+        rng: np.random.Generator,
+    ) -> Floats:
+        """Let `draw` propose gaps and labels at the offsets of the `reference` rows, and accept
+        them by Metropolis. Change `rows` and `labels` in place; return the rows less their offsets.
+        """
+        is_free = np.isnan(batch.rows).take(self.responses, axis=1)
+        assumed, proposed = self.offsets(reference), rows.copy()
+        proposed[:, self.responses] -= assumed
+        new_labels = draw(proposed)
+        for place, response in enumerate(self.responses):
+            np.copyto(proposed[:, response], rows[:, response], where=~is_free[:, place])
+        old, offsets = self.weigh(rows, assumed, is_free, labels, mixture, are_net=False)
+        new, new_offsets = self.weigh(proposed, assumed, is_free, new_labels, mixture, are_net=True)
+        accepted = np.flatnonzero(new - old > -rng.standard_exponential(len(rows)))
+        rows[accepted], labels[accepted] = proposed[accepted], new_labels[accepted]
+        offsets[accepted], net = new_offsets[accepted], rows.copy()
+        net[:, self.responses] -= offsets
+        return net
 
-    def unshear(self, slopes: Floats, precisions: Floats) -> None:
-        """Turn the precisions of sheared rows into those of the rows, in place."""
-        walkers = np.arange(len(slopes))
-        for matrices in (precisions, precisions.mT):
-            own = matrices[walkers, :, self.response]
-            for step, column in enumerate(self.pair.T):
-                is_new = (column != self.pair[:, 0]) | (step == 0)  # A square has one factor.
-                slope = slopes[walkers, :, column] * is_new[:, None]
-                matrices[walkers, :, column] -= slope[..., None] * own
+    def draw(
+        self,
+        rows: Floats,
+        net: Floats,
+        labels: Integers,
+        mixture: Mixture,
+        rng: np.random.Generator,
+    ) -> None:
+        """Draw the `coef` of the first response and of one other, in place.
+
+        `net` holds the `rows` less their offsets, and is kept so.
+        """
+        blocks = self._blocks(rows)
+        terms_of = lru_cache(1)(lambda number: _terms(rows[blocks[number]], self.factors))
+        for place in (0, rng.integers(1, len(self.responses))):
+            response, allowed = self.responses[place], self.allowed[place]
+            basis, old, own = self.basis[allowed], self.coef[place, allowed], self.families[allowed]
+            if not len(old):
+                continue
+            roots = np.sqrt(mixture.precisions[:, response, response], dtype=np.float32)[labels]
+            pulls = (gradients(net, labels, mixture, response) / roots).astype(np.float32)
+            gram, linear = np.zeros((basis.shape[1],) * 2), np.zeros(basis.shape[1])
+            for number, block in enumerate(blocks):
+                terms = terms_of(number) * roots[block]
+                gram += terms @ terms.T
+                linear += terms @ pulls[block]
+
+            width = np.sum(roots**-2, dtype=float) / len(rows) ** 2
+            penalties = (rng.chisquare(1 + np.bincount(own)) / (width + np.bincount(own, old**2)))[
+                own
+            ]
+            precision = basis @ gram @ basis.T
+            # Rounding in float32 must not leave it indefinite.
+            root = np.linalg.cholesky(
+                precision + np.diag(penalties + 1e-5 * basis**2 @ gram.diagonal())
+            )
+            linear = (1 + OVERRELAXATION) * (basis @ linear - penalties * old)
+            linear += np.sqrt(1 - OVERRELAXATION**2) * root @ rng.standard_normal(len(old))
+            step = cho_solve((root, True), linear, check_finite=False)
+            self.coef[place, allowed] += step
+            for number, block in enumerate(blocks):
+                net[block, response] -= (step @ basis).astype(np.float32) @ terms_of(number)
+
+
+def _terms(rows: Floats, factors: Integers) -> Floats:
+    """Return the products of (1, factors), shaped (term, row)."""
+    size = len(factors) + 1
+    values = np.ones((size, len(rows)), dtype=np.float32)
+    values[1:], terms = rows.T[factors], np.empty((size * (size + 1) // 2, len(rows)), np.float32)
+    for i in range(size):
+        np.multiply(values[: i + 1], values[i], out=terms[i * (i + 1) // 2 :][: i + 1])
+    return terms
+
+
+@inner
+def _evaluate(row: Floats, factors: Integers, forms: LaneArray, values: Floats) -> Lanes:
+    result, term = forms[0], 1
+    for i in range(len(factors)):
+        values[i], entry = row[factors[i]], forms[term]
+        for j in range(i + 1):
+            entry += forms[term + 1 + j] * values[j]
+        result, term = result + entry * values[i], term + i + 2
+    return result
+
+
+@kernel
+def _weigh(
+    rows: Floats,
+    assumed: Floats,
+    is_free: Booleans,
+    are_net: bool,
+    labels: Integers,
+    means: Floats,
+    all_pulls: Floats,
+    responses: Integers,
+    factors: Integers,
+    all_forms: Floats,
+    found: Floats,
+) -> Floats:
+    result, values = np.empty(len(rows)), np.empty(len(factors))
+    pulls, forms = view(all_pulls), view(all_forms)
+    for n in range(len(rows)):
+        row, k, gradient, change = rows[n], labels[n], spread(0.0), spread(0.0)
+        offsets = _evaluate(row, factors, forms, values)
+        for r in range(len(responses) - 1, -1, -1):
+            if are_net and is_free[n, r]:
+                row[responses[r]] += lane(offsets, r)
+                if r > 0:
+                    offsets = _evaluate(row, factors, forms, values)
+            found[n, r] = lane(offsets, r)
+            error = 0.0 if is_free[n, r] else found[n, r] - assumed[n, r]
+            change = with_lane(change, error, r)
+            gradient -= pulls[k, responses[r]] * (found[n, r] - 0.5 * error)
+        for j in range(len(row)):
+            gradient += pulls[k, j] * (row[j] - means[k, j])
+        result[n] = total(change * gradient)
+    return result

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from skbayes_latent._typing import Floats
+from skbayes_latent._typing import Floats, Integers
 from skbayes_latent.models.gaussian.factors import Factors
 from skbayes_latent.models.sampling.driver import Plan, Sampling
+from skbayes_latent.models.table.calibration import Replicas
 
 DENSE_DIMENSIONS = 300
 """Up to here a full covariance is quick, whatever the rows."""
@@ -43,6 +44,17 @@ def factor_plan(n_loadings: int, sampling: Sampling) -> Plan:
     n_walkers = sampling.n_walkers or N_WALKERS
     n_draws = np.clip(STORED_LOADINGS // (n_walkers * n_loadings), FEWEST_DRAWS, MOST_DRAWS)
     return Plan(n_walkers, 1, sampling.n_draws or int(n_draws), thin=THIN, ensemble_size=1)
+
+
+def factor_replicas(
+    draws: Factors, scores: Floats, dimensions: Integers, rng: np.random.Generator
+) -> Replicas:
+    """`scores` are the rows' own, shaped (draw, row, factor)."""
+
+    for own in dimensions:
+        centres = np.vecdot(scores, draws.loadings[:, None, own]) + draws.mean[:, own, None]
+        noise = np.sqrt(draws.noise[:, own, None]) * rng.standard_normal(centres.shape)
+        yield np.array([centres, centres, noise])
 
 
 def factor_centre(draws: Factors, expected: Floats) -> Factors:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import interpolate
+from scipy import interpolate, stats
 
 from skbayes_latent.models.columns.curves import STRAIGHT, Curves
 from skbayes_latent.models.columns.powers import Bender
@@ -49,12 +49,17 @@ def chosen(values, index=None):
     ],
     ids=["logarithm", "mirrored", "root", "both tails"],
 )
-def test_a_skewed_column_is_made_normal(skew):
-    scores = np.random.default_rng(0).normal(size=1000)
-    (inputs, outputs), latent = chosen(skew(scores))
+def test_a_skewed_column_that_others_predict_is_made_normal(skew):
+    scores, noise = np.random.default_rng(0).normal(size=(2, 1000))
+    (inputs, outputs), latent = chosen(skew(scores), scores + 0.2 * noise)
     assert min(np.diff(inputs).min(), np.diff(outputs).min()) > 0
     assert abs(np.corrcoef(latent, scores)[0, 1]) > 0.995
     assert_allclose([latent.mean(), latent.std()], [0, 1], atol=0.05)
+
+
+def test_skew_alone_gets_a_milder_power_than_the_likeliest():
+    scores = np.random.default_rng(0).normal(size=1000)
+    assert 0.5 < stats.skew(chosen(np.exp(scores))[1]) < 0.5 * stats.skew(np.exp(scores))
 
 
 def test_normal_samples_stay_straight():
@@ -70,10 +75,11 @@ def test_gaps_that_skew_the_margin_do_not_bend_the_column():
 
 
 def test_a_tail_stays_a_power_beyond_the_data():
-    values = np.random.default_rng(3).lognormal(size=1000)
+    scores, noise = np.random.default_rng(3).normal(size=(2, 1000))
+    values = np.exp(scores)
     origin, unit = Shape.of(values, False).standard
     far = (values.max() * np.array([1, 3, 9, 27]) - origin) / unit
-    steps = np.diff(np.interp(far, *chosen(values)[0]))
+    steps = np.diff(np.interp(far, *chosen(values, scores + 0.2 * noise)[0]))
     assert_allclose(steps, np.log(3), rtol=0.2)
 
 

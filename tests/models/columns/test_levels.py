@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from skbayes_latent.models.columns.levels import canonical_embedding, full_embedding, linear_shares
+from skbayes_latent.models.columns.levels import canonical_embedding, full_embedding
 
 COUNTS = np.array([500.0, 1, 40, 40, 7])
 
@@ -11,7 +11,7 @@ def test_a_full_embedding_is_white_and_its_mean_gives_back_any_shares():
     assert_allclose(shares @ embedding, 0, atol=1e-12)
     assert_allclose(embedding.T * shares @ embedding, np.eye(4), atol=1e-12)
     other = np.array([0.1, 0.3, 0.0, 0.2, 0.4])
-    assert_allclose(linear_shares(shares, embedding, other @ embedding), other, atol=1e-12)
+    assert_allclose(shares * (1 + embedding @ (other @ embedding)), other, atol=1e-12)
 
 
 def test_many_levels_keep_the_contrast_that_other_columns_tell_apart():

@@ -9,7 +9,7 @@ from support import COVARIANCE, MEAN, conditional, hide, normal_table
 from skbayes_latent.models.gaussian.batches import Batch
 from skbayes_latent.models.gaussian.normals import draw_normals
 from skbayes_latent.models.gaussian.one_gaussian import complete, symmetric
-from skbayes_latent.models.gaussian.truncation import truncated_draws, truncated_moments
+from skbayes_latent.models.gaussian.truncation import truncated_moments, truncated_quantiles
 from skbayes_latent.models.simd.lanes import lane_zeros, pack
 
 
@@ -53,10 +53,12 @@ def test_small_normals():
 def test_truncated_normals_far_into_either_tail(ends):
     exact, centres = stats.truncnorm(*ends, loc=50, scale=4), np.full(3000, 50.0)
     low, high = 50 + 4 * np.array(ends)
-    _, mean, variance = truncated_moments(centres[:1], 4.0, low, high)
-    assert_allclose([mean[0], variance[0]], exact.stats(), rtol=1e-4)
-    draws = truncated_draws(centres, 4.0, low, high, np.random.default_rng(0))
-    assert stats.kstest(draws, exact.cdf).pvalue > 1e-3
+    _, mean, deviation = truncated_moments(centres[:1], 4.0, low, high)
+    assert_allclose([mean[0], deviation[0] ** 2], exact.stats(), rtol=1e-4)
+    chances = np.linspace(0.001, 0.999, len(centres))
+    assert_allclose(
+        exact.cdf(truncated_quantiles(centres, 4.0, low, high, chances)), chances, atol=1e-5
+    )
 
 
 def test_the_fullest_rows_show_every_column_even_if_no_row_is_complete():

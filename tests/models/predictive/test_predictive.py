@@ -50,7 +50,9 @@ def by_hand(means, covariances, row):
             stats.multivariate_normal.logpdf(row[seen], m[seen], c[np.ix_(seen, seen)])
             for m, c in zip(means, covariances, strict=True)
         ]
-    centres, spreads = zip(*map(conditional, means, covariances, [row] * 3), strict=True)
+    centres, spreads = zip(
+        *map(conditional, means, covariances, [row] * 3, strict=True), strict=True
+    )
     return log_weights, np.array(centres), np.array(spreads)
 
 

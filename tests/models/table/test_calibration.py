@@ -8,6 +8,7 @@ from skbayes_latent.models.predictive.blocks import Query
 from skbayes_latent.models.predictive.predictive import Predictive
 from skbayes_latent.models.sampling.driver import Sampling
 from skbayes_latent.models.table import fitting
+from skbayes_latent.models.table.preparing import Data, Prepared
 
 N_ROWS = 4000
 COLUMNS = {
@@ -25,8 +26,8 @@ def errors(kind, categorical=False):
     values = COLUMNS[kind](0.7 * x + 0.7 * noise)
     hidden = rng.random(N_ROWS) < np.where(x > 0, 0.45, 0.15)
     table = np.c_[100 * x, np.where(hidden, np.nan, values)]
-    data = fitting.Data(table, np.array([False, categorical]), np.zeros(2, dtype=bool))
-    model = Predictive(fitting.fit_table(data, 1, Sampling(0)).model)
+    data = Data(table, np.array([False, categorical]), np.zeros(2, dtype=bool))
+    model = Predictive(fitting.fit_table(Prepared(data, 1), Sampling(0)).model)
     draws = model.draws(Query(table), 16, 0)
     marks = np.unique(np.quantile(values, np.linspace(0.1, 0.9, 9), method="nearest"))
     marks = np.r_[marks - 1e-6, marks + 1e-6]
@@ -47,5 +48,5 @@ def test_a_rare_level_keeps_its_share():
 
 @pytest.mark.parametrize("kind", ["lopsided rating", "pile inside"])
 def test_without_calibration_they_are_not(kind, monkeypatch):
-    monkeypatch.setattr(fitting, "calibrate", lambda encoding, *rest: encoding)
+    monkeypatch.setattr(fitting, "calibrate_numbers", lambda encoding, *rest: encoding.scales)
     assert errors(kind).max() > 4

@@ -1,13 +1,11 @@
 """The move for one component leaves its posterior invariant."""
 
 import numpy as np
-from invariance import drifts, normal_rows, squared_distances, wishart
+from invariance import drifts, encoded, normal_rows, squared_distances, wishart
 from support import COVARIANCE, SCALES
 
 from skbayes_latent.models.gaussian import one_gaussian
 from skbayes_latent.models.gaussian.batches import Batch
-from skbayes_latent.models.gaussian.pilot import Pilot
-from skbayes_latent.models.simd.lanes import WIDTH, lane_zeros
 from skbayes_latent.models.table.gaussian_move import GaussianMove, centre_of
 
 N_ROWS, SIZE, LIMIT = 9, 3, 12.0
@@ -38,13 +36,15 @@ def replicate(rng):
     hidden = rng.random(rows.shape) < np.where(rows[:, :1] > np.median(rows[:, 0]), 0.6, 0.2)
     batch = Batch.of(np.where(hidden & [False, True, True], np.nan, rows))
 
-    gaussian = one_gaussian.new_gaussian(SIZE)
-    for field, value in zip(gaussian, (excess, scale, mean, precision), strict=True):
-        field[:] = np.asarray(value)[..., None]
-    move = GaussianMove(batch, Pilot(batch, gaussian, lane_zeros(batch.n_gaps)), 1)
-    move.limit = LIMIT
-    positions = move.start(WIDTH, rng)
+    move = GaussianMove(encoded(batch.rows), 1)
+    move.batch, move.limit, positions = batch, LIMIT, move.layout.lane_zeros()
     parts = move.layout.split(positions)
+    parts.excess[:], parts.scale[:], parts.mean[:], parts.precision[:] = (
+        excess,
+        scale,
+        mean,
+        precision,
+    )
     before = quantities(parts, rows[None])
     for _ in range(6):
         move.update(positions, rng)

@@ -1,91 +1,75 @@
-"""The mixture's move leaves its posterior invariant."""
+"""The mixture's move leaves its posterior invariant, given the overall Gaussian."""
 
 from functools import partial
 
 import numpy as np
 import pytest
-from invariance import drifts, normal_rows, squared_distances, wishart
+from invariance import (
+    OVERALL_EXCESS,
+    drifts,
+    encoded,
+    held_gaussian_move,
+    normal_rows,
+    squared_distances,
+    wishart,
+)
 
-from skbayes_latent.models.columns.levels import full_embedding, join_levels
-from skbayes_latent.models.gaussian.batches import Batch
-from skbayes_latent.models.gaussian.one_gaussian import new_gaussian
-from skbayes_latent.models.gaussian.pilot import Pilot
-from skbayes_latent.models.simd.lanes import lane_zeros
-from skbayes_latent.models.table import components, mixture_move, starts
-from skbayes_latent.models.table.censoring import UNCENSORED, Censored
-from skbayes_latent.models.table.embedded import level_corrections
-from skbayes_latent.models.table.mixture_move import MixtureMove, Setting
+from skbayes_latent.models.columns.levels import full_embedding
+from skbayes_latent.models.gaussian import one_gaussian
+from skbayes_latent.models.table import blocks, components
+from skbayes_latent.models.table.components import N_OUTLIER_COMPONENTS, Overall
 
 N_WALKERS = 2
 DEVIATIONS = np.array([10.0, 300.0, 40.0])
 """Of the numbers. Beside them the floor under a variance is nothing."""
 
 
+@pytest.fixture(autouse=True)
+def held(monkeypatch):
+    monkeypatch.setattr(one_gaussian, "update_gaussian", lambda *arguments: None)
+
+
 class Problem:
     """A fixed overall Gaussian and, with `counts`, one fixed category column before the numbers."""
 
     def __init__(self, n_components, n_rows, counts=None):
-        self.n_components, self.n_rows = n_components, n_rows
-        self.levels = join_levels([], [], [])
-        self.codes, self.embedded = np.zeros((n_rows, 0), dtype=np.intp), np.zeros((n_rows, 0))
+        self.n_components, self.n_rows, self.counts = n_components, n_rows, counts
+        self.embedded = np.zeros((n_rows, 0))
         if counts is not None:
-            embedding = full_embedding(np.array(counts))
-            self.levels = join_levels([np.arange(len(counts))], [np.array(counts)], [embedding])
-            self.codes = np.repeat(np.arange(len(counts)), counts)[:, None]
-            self.embedded = embedding[self.codes[:, 0]]
-        self.first = first = self.levels.n_dimensions
+            self.embedded = full_embedding(np.array(counts)).repeat(counts, axis=0)
+        self.first = first = self.embedded.shape[1]
         self.size = first + len(DEVIATIONS)
         root = np.eye(self.size) + 0.6 * np.tri(self.size, k=-1)
         root[:first] = np.eye(self.size)[:first]
         root[first:] *= DEVIATIONS[:, None]
         self.mean, self.covariance = np.r_[np.zeros(first), DEVIATIONS / 2], root @ root.T
-        self.precision, self.gaussian = np.linalg.inv(self.covariance), new_gaussian(self.size)
-        self.gaussian.mean[:] = self.mean[:, None]
-        self.gaussian.precision[:] = self.precision[..., None]
-        self.template = self.move(np.c_[self.embedded, np.zeros((n_rows, 3))], UNCENSORED)
-        self.template.start(N_WALKERS, np.random.default_rng(0))
-
-    def move(self, rows, censored):
-        batch = Batch(rows, self.codes, np.arange(self.n_rows))
-        pilot = Pilot(batch, self.gaussian, lane_zeros(batch.n_gaps))
-        no_products = np.zeros((0, 0, 0))
-        setting = Setting(
-            self.n_components, self.levels, self.first, pilot, censored, no_products, 0.0
-        )
-        move = MixtureMove(batch, setting, 1)
+        self.precision = np.linalg.inv(self.covariance)
+        overall = Overall(self.mean[None], self.precision[None], first)
+        self.outliers = components.split_overall(overall, first)[1][0]
         # Outliers are made common, so that a fault in their share of a block would show.
-        move.concentrations = np.where(
-            np.arange(len(move.concentrations)) < self.n_components, 1.5, 0.3 * self.n_components
+        self.concentrations = np.repeat(
+            [1.5, 0.3 * n_components], [n_components, N_OUTLIER_COMPONENTS]
         )
-        return move
 
     def prior_draw(self, rng):
-        size, first, count, template = self.size, self.first, self.n_components, self.template
-        least = mixture_move.LEAST_EXCESS
+        size, first, count = self.size, self.first, self.n_components
+        least, freedom = one_gaussian.LEAST_EXCESS, size + OVERALL_EXCESS
         chance = rng.uniform(least / (size + least), 1)
         excess = size * chance / (1 - chance)
-        scale = (size + excess) * wishart(size, self.covariance / size, rng)
+        scale = (size + excess) * wishart(freedom, self.covariance / freedom, rng)
         precisions = wishart(size + excess, np.linalg.inv(scale), rng, (count,))
-        means = np.tile(self.mean, (count, 1))
-        if first:
-            mean, precision = template.shared.draw(template.batch.observed_moments[None], rng)
-            means[:, :first] = mean
-            slopes = np.linalg.solve(precisions[:, first:, first:], precisions[:, first:, :first])
-            precisions[:, :first, :first] = precision + precisions[:, :first, first:] @ slopes
-        means = self.numbers_given_levels(means, self.mean, self.precision, rng)
-        corrections = np.zeros((count, 0))
-        if first:
-            corrections = level_corrections(self.levels, first, means[None], precisions[None])[0]
-            corrections = np.broadcast_to(corrections, (count, len(self.levels.values)))
-        precisions, outliers = np.r_[precisions, template.outliers.precisions], template.outliers
-        weights = rng.dirichlet(template.concentrations)
+        precisions = np.r_[precisions, self.outliers]
+        slopes = np.linalg.solve(precisions[:, first:, first:], precisions[:, first:, :first])
+        precisions[:, :first, :first] = np.eye(first) + precisions[:, :first, first:] @ slopes
+        means = np.tile(self.mean, (len(precisions), 1))
+        means[:count] = self.numbers_given_levels(means[:count], self.mean, self.precision, rng)
+        weights = rng.dirichlet(self.concentrations)
         return {
-            "excess": excess,
-            "scale": scale,
+            "component_excess": excess,
+            "component_scale": scale,
             "constants": np.log(weights) + 0.5 * np.linalg.slogdet(precisions)[1],
-            "means": np.r_[means, outliers.means],
+            "means": means,
             "precisions": precisions,
-            "corrections": np.r_[corrections, outliers.corrections],
             "labels": rng.choice(len(weights), self.n_rows, p=weights),
         }
 
@@ -105,7 +89,7 @@ class Problem:
         distances = squared_distances(gradients, np.linalg.inv(own[..., numbers, numbers]))
         learned = parts.precisions[:, :count, numbers, numbers]
         found = {
-            "excess": parts.excess[:, 0].copy(),
+            "excess": parts.component_excess[:, 0].copy(),
             "precisions": np.linalg.slogdet(learned)[1].mean(axis=1),
             "their variety": np.linalg.slogdet(learned)[1].std(axis=1),
             "slopes": (parts.precisions[:, 0, -1, 0] / parts.precisions[:, 0, -1, -1]) ** 2,
@@ -118,7 +102,7 @@ class Problem:
             "last column's mean": rows[..., -1].mean(axis=1),
         }
         if not self.first:
-            level = parts.scale / (self.size + parts.excess[..., None])
+            level = parts.component_scale / (self.size + parts.component_excess[..., None])
             found["scale"] = np.linalg.slogdet(level)[1]
             found["scale's trace"] = np.sum(level * self.precision, axis=(1, 2))
         return found
@@ -131,25 +115,23 @@ class Problem:
             start, truth["means"][labels], truth["precisions"][labels], rng
         )
         hidden = (rng.random(rows.shape) < 0.3) & (np.arange(self.size) >= self.first)
-        below = np.flatnonzero((rows[:, -1] < limit) & ~hidden[:, -1])
-        bounds = np.tile([-np.inf, limit], (len(below), 1))
-        censored = Censored(below, np.full(len(below), self.size - 1), bounds)
-        hidden[below, -1] = True
+        is_below = (rows[:, -1:] < limit) & ~hidden[:, -1:]
+        bounds = np.where(is_below, [-np.inf, limit], [-np.inf, np.inf]) if is_below.any() else None
+        hidden[:, -1:] |= is_below
 
-        move = self.move(np.where(hidden, np.nan, rows), censored)
-        move.shared, move.products = self.template.shared, []
-        positions = move.layout.zeros(N_WALKERS)
-        parts = move.layout.split(positions)
-        for name, value in (truth | {"censored": rows[below, -1]}).items():
+        table = encoded(np.where(hidden, np.nan, rows), self.counts, bounds)
+        move, positions = held_gaussian_move(
+            table, self.n_components, self.mean, self.precision, N_WALKERS
+        )
+        move.concentrations, parts = self.concentrations, move.layout.split(positions)
+        for name, value in (truth | {"entries": rows.take(table.batch.gap_places)}).items():
             getattr(parts, name)[:] = value
         before = self.quantities(parts, np.array([rows] * N_WALKERS))
         for _ in range(n_sweeps):
             move.update(positions, rng)
-        completed = [
-            censored.holding(move.batch, values).completed(entries)
-            for values, entries in zip(parts.censored, parts.entries, strict=True)
-        ]
-        return before, self.quantities(parts, np.array(completed))
+        return before, self.quantities(
+            parts, np.array(list(map(table.batch.completed, parts.entries)))
+        )
 
 
 @pytest.mark.parametrize(
@@ -157,7 +139,7 @@ class Problem:
     [
         ((3, 15), {}),
         ((3, 15), {"limit": 0.0}),
-        ((starts.BLOCK_SIZE + 3, 80), {}),
+        ((blocks.BLOCK_SIZE + 3, 80), {}),
     ],
     ids=["numbers", "censored", "two blocks"],
 )
@@ -166,20 +148,13 @@ def test_sweeps_leave_the_posterior_invariant(problem, options):
     assert scores.abs().max() < 4, scores
 
 
-@pytest.mark.parametrize("is_held", [True, False])
-def test_the_numbers_posterior_is_invariant_given_shared_embeddings(is_held):
-    """Two steps are approximate here, and the test leaves out only what they touch.
+def test_the_numbers_posterior_is_invariant_given_shared_embeddings():
+    """The scale's draw pulls its embeddings' part to their overall variance, which is approximate.
 
-    The scale's draw pulls its embeddings' part to their overall variance, but nothing later in the
-    same sweep reads the scale. The shared Gaussian's draw ignores the prior of the components'
-    means, so that prior is checked only while the shared Gaussian `is_held`.
+    Nothing later in the same sweep reads the scale, so one sweep is checked.
     """
-    problem = Problem(3, 60, [30, 20, 10])
-    if is_held:
-        held = np.array([[0.2, -0.1]]), np.array([[[1.2, 0.3], [0.3, 0.9]]])
-        problem.template.shared.draw = lambda moments, rng: held
-    scores = drifts(partial(problem.replicate, n_sweeps=1), 1000)
-    assert scores.drop([] if is_held else ["means"]).abs().max() < 4, scores
+    scores = drifts(partial(Problem(3, 60, [30, 20, 10]).replicate, n_sweeps=1), 1000)
+    assert scores.abs().max() < 4, scores
 
 
 def test_a_sampler_whose_means_are_too_sure_fails(monkeypatch):
@@ -191,10 +166,10 @@ def test_a_sampler_whose_means_are_too_sure_fails(monkeypatch):
 
 
 def test_a_sampler_that_gives_every_block_all_of_the_outliers_fails(monkeypatch):
-    def generous(batch, mixture, blocks, *rest, draw=mixture_move.draw_rows):
+    def generous(batch, mixture, cut, *rest, draw=blocks.draw_rows):
         constants = mixture.constants.copy()
-        constants[-starts.N_OUTLIER_COMPONENTS :] += np.log(len(blocks))
-        return draw(batch, mixture._replace(constants=constants), blocks, *rest)
+        constants[-N_OUTLIER_COMPONENTS:] += np.log(len(cut))
+        return draw(batch, mixture._replace(constants=constants), cut, *rest)
 
-    monkeypatch.setattr(mixture_move, "draw_rows", generous)
-    assert drifts(Problem(starts.BLOCK_SIZE + 3, 80).replicate, 50).abs().max() > 4
+    monkeypatch.setattr(blocks, "draw_rows", generous)
+    assert drifts(Problem(blocks.BLOCK_SIZE + 3, 80).replicate, 50).abs().max() > 4

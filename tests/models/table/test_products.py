@@ -1,63 +1,127 @@
-"""The mixture's product term: its score test, its algebra, and what it does for inference."""
+"""Products: their evidence, their sampler's invariance, and what they do for inference."""
 
 import numpy as np
 import pytest
+from invariance import drifts, encoded, held_gaussian_move, normal_rows, squared_distances
 from pooled import correlated, hide_by_outcome, pooled_coverage
 
-from skbayes_latent.models.gaussian.batches import Batch
+from skbayes_latent.models.gaussian import one_gaussian
 from skbayes_latent.models.gaussian.pilot import run_pilot
-from skbayes_latent.models.table.products import Products, product_scores
+from skbayes_latent.models.table import plan, products
+from skbayes_latent.models.table.mixture import Mixture
+from skbayes_latent.models.table.products import Products, find_evidence
+
+N_ROWS, SIZE = 30, 4
+ROOT = (np.eye(SIZE) + 0.5 * np.tri(SIZE, k=-1)) * np.array([0.5, 1.0, 0.7, 1.5])[:, None]
+MEAN, PRECISION = np.array([0.3, -0.5, 0.0, 1.0]), np.linalg.inv(ROOT @ ROOT.T)
 
 
-def scores_of(n_rows, size, strength, seed):
+def evidence_of(n_rows, size, strength, seed):
     rng = np.random.default_rng(seed)
     X = correlated(rng, n_rows, size)
     y = 0.3 * X.sum(axis=1) + strength * X[:, 1] * X[:, 4] + rng.normal(size=n_rows)
-    rows = np.column_stack([hide_by_outcome(rng, X, y), y / y.std()])
-    return product_scores(run_pilot(Batch.of(rows), 12, rng))
-
-
-@pytest.mark.parametrize(("n_rows", "size"), [(400, 8), (6000, 30)])
-def test_scores_are_standard_normal_without_a_product(n_rows, size):
-    scores = np.array([scores_of(n_rows, size, 0, seed) for seed in range(160 // size)])
-    spreads = [np.sqrt(np.mean(each[each != 0] ** 2)) for each in scores]
-    assert 0.85 < np.mean(spreads) < 1.1
+    table = encoded(np.column_stack([hide_by_outcome(rng, X, y), y / y.std()]))
+    return find_evidence(run_pilot(table.batch, rng), table)
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_highest_score_is_the_product(seed):
-    scores = np.abs(scores_of(1000, 8, 0.5, seed))
-    assert np.unravel_index(scores.argmax(), scores.shape) == (8, 1, 4)
+def test_the_most_evidence_is_for_the_product_and_none_is_found_without_one(seed):
+    evidence = evidence_of(1000, 8, 0.5, seed)
+    assert np.unravel_index(evidence.argmax(), evidence.shape) == (8, 1, 4)
+    assert evidence_of(1000, 8, 0, seed).max() < 7 < evidence.max()
 
 
-def test_the_shear_is_the_linear_map_that_it_reports():
+def picked(rng):
+    rows = rng.normal(size=(200, SIZE))
+    evidence = np.where(np.triu(np.ones((SIZE,) * 3)), 0.0, -np.inf)
+    return Products.pick(evidence, rows, encoded(rows), SIZE, rng)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_map_to_net_rows_has_a_jacobian_of_one(seed):
+    rng = np.random.default_rng(seed)
+    own = picked(rng)
+    own.coef[:] = own.allowed * rng.normal(size=own.coef.shape) / 5
+    rows = rng.normal(size=SIZE) + 0.05 * np.r_[np.eye(SIZE), -np.eye(SIZE)]
+    rows[:, own.responses] -= own.offsets(rows)
+    jacobian = (rows[:SIZE] - rows[SIZE:]) / 0.1
+    assert np.abs(jacobian - np.eye(SIZE)).max() > 0.1
+    assert np.linalg.det(jacobian) == pytest.approx(1, abs=1e-3)
+
+
+def with_offsets(own, net):
+    rows = net.copy()
+    for _ in own.responses:  # Each pass settles one more response.
+        rows[:, own.responses] = net[:, own.responses] + own.offsets(rows)
+    return rows
+
+
+def test_weights_are_ratios_of_normal_densities():
     rng = np.random.default_rng(0)
-    products = Products(
-        np.array([0, 1, 2, 3, 0, 1, 2, 3]),
-        np.array([[1, 0, 0, 0, 2, 2, 3, 1], [2, 3, 1, 2, 2, 3, 3, 1]]).T,
-    )
-    groups = rng.normal(size=(3, 30, 4)) * [1, 3, 0.2, 1] + rng.normal(size=(3, 1, 4))
-    means, centred = groups.mean(axis=1), groups - groups.mean(axis=1, keepdims=True)
-    scatters = np.tile(centred.mT @ centred, (8, 1, 1, 1))
-    slopes = products.slopes(
-        scatters, np.full((8, 3), 30.0), np.tile(means, (8, 1, 1)), np.tile(np.eye(4), (8, 1, 1))
-    )
-    products.shear(slopes, scatters)
-    for walker, k in np.ndindex(8, 3):
-        assert set(np.flatnonzero(slopes[walker, k])) == set(products.pair[walker])
-        rows = centred[k].copy()
-        rows[:, products.response[walker]] -= rows @ slopes[walker, k]
-        np.testing.assert_allclose(scatters[walker, k], rows.T @ rows, atol=1e-9)
-
-    precisions = np.linalg.inv(scatters)
-    products.unshear(slopes, precisions)
-    np.testing.assert_allclose(precisions, [np.linalg.inv(centred.mT @ centred)] * 8)
+    own, rows, assumed = picked(rng), rng.normal(size=(50, SIZE)), rng.normal(size=(50, 3))
+    own.coef[:] = own.allowed * rng.normal(size=own.coef.shape) / 10
+    mixture = Mixture(np.zeros(1), MEAN[None], PRECISION[None], np.zeros((1, 0)))
+    is_free, labels = rng.random((50, 3)) < 0.3, np.zeros(50, dtype=np.intp)
+    weights, offsets = own.weigh(rows, assumed, is_free, labels, mixture, are_net=False)
+    true, proposed = rows - MEAN, rows - MEAN
+    true[:, own.responses] -= own.offsets(rows)
+    proposed[:, own.responses] -= np.where(is_free, offsets, assumed)
+    expected = squared_distances(proposed, PRECISION) - squared_distances(true, PRECISION)
+    np.testing.assert_allclose(weights, expected / 2, atol=1e-3)
 
 
-def test_interactions_among_many_predictors_are_covered_and_one_gaussian_misses_them():
-    mixture, gaussian = (
-        pooled_coverage("two interactions", n, n_predictors=10, n_components=k)[["x0 x1", "x4 x5"]]
-        for n, k in [(20, "auto"), (10, 1)]
-    )
-    assert mixture.mean(axis=None) > 0.95 - 3 * np.sqrt(0.95 * 0.05 / mixture.size)
-    assert gaussian.mean(axis=None) < 0.4
+def replicate(rng):
+    own = picked(np.random.default_rng(1))
+    own = own._replace(basis=own.basis / 4)  # The Cauchy's tail would overflow three layers.
+    for coef, allowed, response in zip(own.coef, own.allowed, own.responses, strict=True):
+        variances = 1 / (PRECISION[response, response] * N_ROWS * rng.chisquare(1, len(coef)))
+        coef[:] = allowed * rng.normal(0, np.sqrt(variances))
+    rows = with_offsets(own, normal_rows(np.tile(MEAN, (N_ROWS, 1)), PRECISION, rng))
+    table = encoded(np.where(rng.random(rows.shape) < 0.3, np.nan, rows))
+    move, positions = held_gaussian_move(table, 1, MEAN, PRECISION, 1, SIZE)
+    move.waiting, move.reference = [own], np.nan_to_num(table.batch.rows)
+    parts = move.layout.split(positions)
+    parts.coef[:], parts.entries[:] = own.coef, rows.take(table.batch.gap_places)
+    parts.means[:], parts.precisions[:] = MEAN, PRECISION
+
+    def quantities():
+        now = own._replace(coef=parts.coef[0])
+        net = table.batch.completed(parts.entries[0])
+        size = np.abs(net).mean()
+        net[:, own.responses] -= now.offsets(net)
+        found = {"residuals": squared_distances(net - MEAN, PRECISION).mean(), "rows": size}
+        found |= {f"response {i}": np.abs(each).sum() for i, each in enumerate(now.coef)}
+        return {name: np.array([value]) for name, value in found.items()}
+
+    before = quantities()
+    for _ in range(4):
+        move.update(positions, rng)
+    return before, quantities()
+
+
+@pytest.fixture
+def held(monkeypatch):
+    monkeypatch.setattr(one_gaussian, "update_gaussian", lambda *arguments: None)
+
+
+def test_sweeps_leave_the_posterior_invariant(held):
+    scores = drifts(replicate, 600)
+    assert scores.abs().max() < 4, scores
+
+
+def test_a_sampler_that_accepts_every_proposal_fails(held, monkeypatch):
+    def blind(*arguments, weigh=products._weigh):
+        return 0 * weigh(*arguments)
+
+    monkeypatch.setattr(products, "_weigh", blind)
+    with np.errstate(all="ignore"):  # Such a sampler can run away.
+        assert drifts(replicate, 300).abs().max() > 4
+
+
+def test_interactions_among_many_predictors_are_covered_and_are_not_without_products(monkeypatch):
+    def covered(n_data_sets):
+        return pooled_coverage("two interactions", n_data_sets, n_predictors=10)[["x0 x1", "x4 x5"]]
+
+    assert covered(15).mean(axis=None) > 0.95 - 3 * np.sqrt(0.95 * 0.05 / 30)
+    monkeypatch.setattr(plan, "count_factors", lambda batch: 0)
+    assert covered(5).mean(axis=None) < 0.4

@@ -1,0 +1,139 @@
+"""The choices that a table's data make: its encoding and its size.
+
+They come from runs with a fixed seed, so they are the same for every caller's seed. A random choice
+that all walkers shared would be an error that no diagnostic could see.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from skbayes_latent._typing import Booleans, Floats, Integers
+from skbayes_latent.models.columns.encoding import Encoding, describe_columns
+from skbayes_latent.models.columns.learning import PILOT_ROWS, Columns, learn_encoding
+from skbayes_latent.models.columns.support import NO_SUPPORT, Support
+from skbayes_latent.models.columns.wide import count_dimensions, wide_encoding
+from skbayes_latent.models.table import wide
+from skbayes_latent.models.table.censoring import Censoring
+from skbayes_latent.models.table.clusters import Clusters, fit_clusters, share_traits
+from skbayes_latent.models.table.losses import lost_shares
+from skbayes_latent.models.table.move import Encoded
+from skbayes_latent.models.table.sizing import choose_size
+
+
+@dataclass(frozen=True)
+class Data:
+    """A table to fit: see `Encoding` for its `values`."""
+
+    values: Floats
+    categorical: Booleans
+    ordered: Booleans
+    groups: Integers | None = None
+    """(row): its cluster, numbered from zero"""
+    bounds: Floats | None = None
+    """(column, 2): what the caller knows of the gaps"""
+    row_bounds: Floats | None = None
+    """(row, column, 2): the same, where it differs by row"""
+    n_outcomes: int = 0
+    """These last columns get no cluster levels, through which they would leak into other fills."""
+
+
+class Prepared:
+    """A table with those choices, which any number of runs may share.
+
+    Without `n_components`, it gets as many as it needs: see `sizing`.
+    """
+
+    def __init__(self, data: Data, n_components: int | None) -> None:
+        self.data, self.n_public = data, data.values.shape[1] - data.n_outcomes
+        table, rng = data.values, np.random.default_rng(0)
+        if data.groups is not None:
+            table, self.traits = share_traits(table, data.groups, self.n_public)
+        self.columns = columns = _columns(data, table)
+        is_censored = bool(columns.censored.any())
+        self.is_wide = wide.is_wide(
+            len(table),
+            count_dimensions(columns.shapes, columns.ordered),
+            needs_dense=data.groups is not None or is_censored or (n_components or 1) > 1,
+        )
+        if self.is_wide:
+            encoding, first = wide_encoding(table, columns.shapes, columns.ordered), 0
+            batch = encoding.training_batch(table, "piloting")
+        else:
+            encoding, first = learn_encoding(columns, rng)
+            batch = encoding.training_batch(table, "learning", keep_blank=is_censored)
+        shapes = [columns.shapes[j] for j in encoding.numeric]
+        is_held = encoding.scales.is_transformed | np.array([s.may_be_count for s in shapes], bool)
+        cells = batch.rows[:, encoding.levels.n_dimensions :]
+        ranges = np.c_[np.fmin.reduce(cells), np.fmax.reduce(cells)]
+        ranges[~is_held] = -np.inf, np.inf
+        encoding = encoding._replace(scales=encoding.scales._replace(ranges=ranges))
+        has_ties = np.array([len(shape.atoms) > 0 for shape in shapes], bool)
+        self.table = Encoded(batch, encoding, first, _censoring(encoding, columns), has_ties)
+        self.n_components = 1 if self.is_wide else n_components or self._choose_size(rng)
+
+    def _choose_size(self, rng: np.random.Generator) -> int:
+        encoding = self.table.encoding
+        numbers = np.arange(encoding.levels.n_dimensions, encoding.n_dimensions)
+        if self.data.groups is not None:  # A trait's other rows would give it away.
+            numbers = numbers[~np.isin(encoding.numeric, self.traits.columns)]
+        return choose_size(self.with_clusters(rng)[0], numbers, rng)
+
+    def with_clusters(self, rng: np.random.Generator) -> tuple[Encoded, Clusters | None, bool]:
+        """Return the table with new draws of its clusters' levels: see `fit_clusters`."""
+        if self.data.groups is None:
+            return self.table, None, True
+        clusters, batch, settled = fit_clusters(
+            self.table.encoding, self.table.batch, self.data.groups, self.traits, self.n_public, rng
+        )
+        return replace(self.table, batch=batch), clusters, settled
+
+    @cached_property
+    def support(self) -> Support:
+        if self.is_wide:
+            return NO_SUPPORT
+        encoding, rows = self.table.encoding, self.table.batch.rows
+        cells = rows[:: -(-len(rows) // PILOT_ROWS), encoding.levels.n_dimensions :]
+        return Support.learn(cells, self.columns.censored[encoding.numeric])
+
+    def lost_shares(self) -> dict[int, float]:
+        """Return the censored columns that clearly lost values too, and the share of each."""
+        table = self.table
+        if not len(table.censoring.dimensions):
+            return {}
+        limits, owners = _limits(table.encoding, self.columns), table.encoding.owners
+        shares = lost_shares(table, limits, np.random.default_rng(0))
+        found = zip(owners[table.censoring.dimensions].tolist(), shares, strict=True)
+        return {column: share for column, share in found if share}
+
+
+def _columns(data: Data, table: Floats) -> Columns:
+    """A column is censored if its bounds differ by row, or if observed values lie outside them."""
+    shapes = describe_columns(table, data.categorical)
+    bounds = np.tile([-np.inf, np.inf], (len(shapes), 1)) if data.bounds is None else data.bounds
+    ends = np.array([shape.distinct[[0, -1]] for shape in shapes])
+    censored = (ends[:, 0] < bounds[:, 0]) | (ends[:, 1] > bounds[:, 1])
+    if data.row_bounds is not None:
+        censored |= (data.row_bounds != bounds).any(axis=(0, 2))
+        bounds = data.row_bounds
+    censored &= np.isnan(table).any(axis=0) & ~data.categorical
+    for column in np.flatnonzero(censored):
+        shapes[column] = replace(shapes[column], is_censored=True)
+    return Columns(table, shapes, data.ordered, np.broadcast_to(bounds, (*table.shape, 2)))
+
+
+def _limits(encoding: Encoding, columns: Columns) -> Floats:
+    """Return the censored columns' bounds on the model's scale, shaped (row, column, 2)."""
+    chosen, n_rows = np.flatnonzero(columns.censored[encoding.numeric]), len(columns.table)
+    given = columns.bounds[:, encoding.numeric[chosen]].reshape(-1, 2)
+    return encoding.scales.tightened(given, np.tile(chosen, n_rows))[1].reshape(
+        n_rows, len(chosen), 2
+    )
+
+
+def _censoring(encoding: Encoding, columns: Columns) -> Censoring:
+    chosen = np.flatnonzero(columns.censored[encoding.numeric])
+    is_gap = np.isnan(columns.table[:, encoding.numeric[chosen], None])
+    bounds = np.where(is_gap, _limits(encoding, columns), [-np.inf, np.inf])
+    return Censoring(encoding.levels.n_dimensions + chosen, bounds)
