@@ -59,6 +59,21 @@ def test_stored_estimators_give_their_old_answers(version):
         assert type(model)(**model.get_params()).get_params().keys() == model.get_params().keys()
 
 
+@pytest.mark.filterwarnings("ignore:These 200 imputations share")
+def test_links_of_format_2_are_restated_within_the_spread_of_its_own_seeds():
+    """A wide table and a mixed one, with flags, ratings and point masses. Beside each are its mean
+    fills and mean draws, and their standard deviations over six seeds."""
+    for model, rows, expected, spreads in pickle.loads(
+        (FOLDER / "format_2_links.pkl").read_bytes()
+    ):
+        new = pd.DataFrame(rows) if isinstance(rows, dict) else rows
+        tables = [model.transform(new), *model.sample_imputations(new, 200)]
+        fills, *draws = (pd.get_dummies(pd.DataFrame(each)).to_numpy(float) for each in tables)
+        errors = np.array([fills, np.mean(draws, axis=0)]) - expected
+        assert np.all(np.sum(errors**2, axis=(1, 2)) < 2 * np.sum(spreads**2, axis=(1, 2)))
+        assert abs(errors[1].sum()) < 4 * np.sqrt(2 * np.sum(spreads[1] ** 2))
+
+
 def test_they_need_no_library_but_numpy():
     stored = (FOLDER / f"format_{FORMAT_VERSION}.pkl").read_bytes()
     texts = {text for _, text, _ in pickletools.genops(stored) if isinstance(text, str)}

@@ -126,8 +126,12 @@ def replicate(study, n_replicates, seed=0, **options):
         pooled = pool(estimates, variances, df[0]).iloc[0]
         estimate, variance, freedom = study.analyse(full)
         width = 2 * stats.t.ppf(0.975, freedom) * np.sqrt(variance)
-        rows.append([*pooled[["estimate", "lower", "upper"]], estimate, width])
-    return pd.DataFrame(rows, columns=["estimate", "lower", "upper", "full", "full width"])
+        rows.append(
+            [*pooled[["estimate", "lower", "upper"]], estimate, width, estimates.std(ddof=1)]
+        )
+    return pd.DataFrame(
+        rows, columns=["estimate", "lower", "upper", "full", "full width", "between"]
+    )
 
 
 def verdict(results, truth):

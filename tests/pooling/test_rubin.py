@@ -85,3 +85,10 @@ def test_ratios_are_pooled_on_the_log_scale():
     assert ratios.attrs == {"level": 0.9, "exponentiated": True}
     assert not logs.attrs["exponentiated"]
     assert pool([1, 1], [1e9, 1e9], exponentiate=True).loc[0, "upper"] == np.inf
+
+
+def test_the_monte_carlo_error_is_the_spread_of_the_estimate_over_sets_of_imputations():
+    estimates = np.random.default_rng(0).normal(3, 2, size=(12, 2000))
+    table = pool(estimates, np.ones_like(estimates), exponentiate=True)
+    ratio = np.sqrt(np.mean(table["mc_error"] ** 2)) / np.log(table["estimate"]).std()
+    assert abs(ratio - 1) < 4 / np.sqrt(2 * 2000)

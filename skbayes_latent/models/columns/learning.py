@@ -45,6 +45,8 @@ class Columns:
     ordered: Booleans
     bounds: Floats
     """(row, column, 2)"""
+    mild: bool
+    """Whether curves are to be mild: see `powers`. Those of censored columns never are."""
 
     @cached_property
     def censored(self) -> Booleans:
@@ -149,9 +151,13 @@ def _bent(
         rows[:, first:] = Curves.join(curves).follow(standard, scales.every)
         return run_pilot(Batch(rows, batch.codes, batch.places), rng)
 
-    curves = [STRAIGHT] * len(scales.every)
-    for column, bender in benders.items():
-        curves[column] = bender.choose(standard[:, column], None, censoring.get(column))
+    def choose(column: int, index: Floats | None) -> Knots:
+        is_mild = columns.mild and column not in censoring
+        return benders[column].choose(
+            standard[:, column], index, censoring.get(column), mild=is_mild
+        )
+
+    curves = [choose(c, None) if c in benders else STRAIGHT for c in scales.every.tolist()]
     pilot = rerun(curves)
     before, after = (1 / np.diagonal(each.precision)[first:] for each in (straight, pilot))
     for column in np.flatnonzero(before < np.minimum(NEARLY_EXACT, STRAIGHT_GAIN * after)):
@@ -161,11 +167,9 @@ def _bent(
         rows = pilot.completed(0)
         indices = rows - (rows - pilot.mean) @ pilot.precision / np.diagonal(pilot.precision)
         old = list(curves)
-        for column, bender in benders.items():
-            values = standard[:, column]
-            if curves[column] is not STRAIGHT or np.isnan(values).any():
-                index = indices[:, first + column]
-                curves[column] = bender.choose(values, index, censoring.get(column))
+        for column in benders:
+            if curves[column] is not STRAIGHT or np.isnan(standard[:, column]).any():
+                curves[column] = choose(column, indices[:, first + column])
         if all(np.array_equal(a, b) for a, b in zip(old, curves, strict=True)):
             break
         pilot = rerun(curves)

@@ -22,6 +22,8 @@ LEAST_GAIN = 5.0
 """The log likelihood by which a curve must beat the straight line. A normal sample seldom does."""
 FEWEST_VALUES = 15
 ROUGHNESS = 0.3
+"""The log likelihood a row that a mild curve forgoes for each unit of variance in its log slope.
+A mixture follows some skew by itself, and a strong power loosens the relations in the far tail."""
 N_INNER, N_TAIL, TAIL_STEP = 16, 6, 0.8
 """Knots within the observed range, and beyond each end: those follow the power for 100-fold."""
 PILE_DISTANCE = (0.25, 1.0)
@@ -106,7 +108,9 @@ class Bender:
         )
         return cls(shape, values[[0, -1]], _Powers(*np.array(fields)[..., None]))
 
-    def choose(self, values: Floats, index: Floats | None, bounds: Floats | None) -> Knots:
+    def choose(
+        self, values: Floats, index: Floats | None, bounds: Floats | None, *, mild: bool = True
+    ) -> Knots:
         """Return the best curve for standardised `values`, given the others' `index` of them.
 
         Gaps are NaN. Where `bounds`, shaped (row, 2), are finite, they are censored.
@@ -131,7 +135,7 @@ class Bender:
             )
             scores = _censored_likelihood(targets, terms[seen], low, high, terms[hidden])
         slopes = self.powers.log_slopes(warped)
-        roughness = ROUGHNESS * slopes.var(axis=1) * (bounds is None)
+        roughness = ROUGHNESS * slopes.var(axis=1) * mild
         scores[1:] += seen.sum() * (slopes.mean(axis=1) - roughness) - LEAST_GAIN
         best = int(np.nan_to_num(scores, nan=-np.inf).argmax())
         return self._knots(self.powers.pick(best - 1)) if best else STRAIGHT

@@ -23,7 +23,6 @@ CONCENTRATION, OUTLIER_CONCENTRATION = 10.0, 0.2
 """The weights' Dirichlet prior. It keeps learned components many and local, and outliers few."""
 ROWS_PER_COMPONENT = 20
 """The first stage of a large mixture sees at least this many."""
-TIGHT = True
 FAR_CHANCE = 1e-12
 """A row starts as an outlier if the overall Gaussian gives so far a row this chance."""
 PRODUCT_SWEEPS = 8
@@ -74,7 +73,7 @@ class MixtureMove(TableMove):
             for _ in range(self.censored.n_sweeps):
                 self._sweep(parts, as_mixture(parts.mean, parts.precision, self.levels), rng)
         if self.n_factors:
-            evidence = products.find_evidence(pilot, self.table, self.n_components > 1 and TIGHT)
+            evidence = products.find_evidence(pilot, self.table, is_mixture=self.n_components > 1)
             self.waiting = [
                 Products.pick(evidence, pilot.completed(walker), self.table, self.n_factors, rng)
                 for walker in range(n_walkers)

@@ -120,7 +120,9 @@ def _columns(data: Data, table: Floats) -> Columns:
     censored &= np.isnan(table).any(axis=0) & ~data.categorical
     for column in np.flatnonzero(censored):
         shapes[column] = replace(shapes[column], is_censored=True)
-    return Columns(table, shapes, data.ordered, np.broadcast_to(bounds, (*table.shape, 2)))
+    # A regression draws gaps far into a tail if y asks for it, so it needs the likeliest curves.
+    by_row = np.broadcast_to(bounds, (*table.shape, 2))
+    return Columns(table, shapes, data.ordered, by_row, mild=not data.n_outcomes)
 
 
 def _limits(encoding: Encoding, columns: Columns) -> Floats:

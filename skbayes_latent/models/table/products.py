@@ -54,7 +54,7 @@ def count_factors(batch: Batch) -> int:
     return count if count >= 3 and size <= MOST_DIMENSIONS and n_paired > 2 * size else 0
 
 
-def find_evidence(pilot: Pilot, table: Encoded, is_mixture: bool = False) -> Floats:
+def find_evidence(pilot: Pilot, table: Encoded, *, is_mixture: bool) -> Floats:
     """Return each product's log evidence, shaped (r, i, j); minus infinity if it cannot be a term.
 
     This is the score test of a pair of columns, against the residual of r on all other dimensions.

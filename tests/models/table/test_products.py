@@ -21,7 +21,7 @@ def evidence_of(n_rows, size, strength, seed):
     X = correlated(rng, n_rows, size)
     y = 0.3 * X.sum(axis=1) + strength * X[:, 1] * X[:, 4] + rng.normal(size=n_rows)
     table = encoded(np.column_stack([hide_by_outcome(rng, X, y), y / y.std()]))
-    return find_evidence(run_pilot(table.batch, rng), table)
+    return find_evidence(run_pilot(table.batch, rng), table, is_mixture=False)
 
 
 @pytest.mark.parametrize("seed", range(3))
