@@ -25,6 +25,8 @@ from threadpoolctl import threadpool_limits
 from skbayes_latent import BayesianImputer, pool
 
 CLEAR_CORRELATION, COMMON_LEVEL = 0.2, 0.02
+UNUSED_DRAWS = {"n_walkers": 4, "n_draws": 1}
+"""Completions of the fitted table have walkers of their own, so a study need not store many."""
 
 
 def correlated(rng, n_rows, size):
@@ -114,14 +116,16 @@ class Study(NamedTuple):
     truth: float
 
 
-def replicate(study, n_replicates, seed=0, **options):
+def replicate(study, n_replicates, seed=0, n_imputations=20, **options):
     """Return the pooled estimate and 95% interval of each data set, beside the full data's."""
     rows = []
     for rng in np.random.default_rng(seed).spawn(n_replicates):
         full, gappy, arguments = study.simulate(rng)
-        imputer = BayesianImputer(random_state=rng, **arguments, **options).fit(gappy)
+        imputer = BayesianImputer(random_state=rng, **UNUSED_DRAWS, **arguments, **options).fit(
+            gappy
+        )
         estimates, variances, df = np.transpose(
-            [study.analyse(each) for each in imputer.sample_imputations(gappy)]
+            [study.analyse(each) for each in imputer.sample_imputations(gappy, n_imputations)]
         )
         pooled = pool(estimates, variances, df[0]).iloc[0]
         estimate, variance, freedom = study.analyse(full)
@@ -331,17 +335,19 @@ def simulate_analysis(rng, analysis, truth, by_outcome, n_rows=500):
     return gappy, y
 
 
-def pooled_coverage(analysis, n_data_sets, by_outcome=True, n_predictors=3, seed=0, **options):
+def pooled_coverage(
+    analysis, n_data_sets, by_outcome=True, n_predictors=3, seed=0, n_imputations=20
+):
     """Return the coverage of pooled 95% intervals: one row a data set."""
     rng, (expand, *_, family), rows = np.random.default_rng(seed), ANALYSES[analysis], []
     truth = true_values(analysis, n_predictors)
     for _ in range(n_data_sets):
         X, y = simulate_analysis(rng, analysis, truth, by_outcome)
         table = np.column_stack([X, y])
-        imputer = BayesianImputer(random_state=rng, **options).fit(table)
+        imputer = BayesianImputer(random_state=rng, **UNUSED_DRAWS).fit(table)
         fits = [
             fit_quietly(family, y, expand(each[:, :-1]))
-            for each in imputer.sample_imputations(table)
+            for each in imputer.sample_imputations(table, n_imputations)
         ]
         pooled = pool(fits)
         ours = covers(pooled["lower"], pooled["upper"], truth)

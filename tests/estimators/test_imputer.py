@@ -106,7 +106,7 @@ def test_a_typo_in_a_skewed_column_does_not_carry_its_row_away():
 
 @pytest.mark.parametrize("analysis", ["linear", "interaction"])
 def test_pooled_intervals_cover(analysis):
-    covered = pooled_coverage(analysis, 40)
+    covered = pooled_coverage(analysis, 40, n_imputations=8)
     ours = covered.drop(columns=covered.filter(like="complete").columns).mean(axis=1)
     assert 0.95 - 3 * ours.sem() < ours.mean() < 1
     assert covered["intercept, complete"].mean() < 0.5

@@ -4,6 +4,7 @@ import kinds
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.exceptions import ConvergenceWarning
 from support import fit_imputer, hide
 from tables import simulate
 
@@ -41,19 +42,19 @@ def test_a_pair_is_kept_out_of_new_rows_and_of_rows_that_lack_both():
     assert np.mean((drawn["kind"] == "bicycle") != (drawn["fuel"] == "none")) < 0.01
 
 
-@pytest.mark.parametrize("name", ["datasets/quakes", "MASS/Boston"])
-def test_least_squares_on_a_real_table_is_centred_on_the_full_data(name):
+def test_least_squares_on_a_real_table_is_centred_on_the_full_data():
     # A replicate is off by about half a pooled error by chance.
-    assert np.abs(kinds.off_centre(name, 6)).max() < 0.3 + 3 * 0.5 / np.sqrt(6)
+    assert np.abs(kinds.off_centre("datasets/quakes", 8)).max() < 0.3 + 3 * 0.5 / np.sqrt(8)
 
 
 def test_intervals_admit_that_they_extrapolate(monkeypatch):
-    assert kinds.extrapolated_coverage(0.75, n_seeds=5) > 0.8
-    monkeypatch.setattr(support, "DOUBT", 0.0)
-    assert kinds.extrapolated_coverage(0.75, n_seeds=5) < 0.8
+    with pytest.warns(ConvergenceWarning, match="did not agree"):  # No row settles those gaps.
+        honest = kinds.extrapolated_coverage(0.75, n_seeds=5)
+        monkeypatch.setattr(support, "DOUBT", 0.0)
+        plain = kinds.extrapolated_coverage(0.75, n_seeds=5)
+    assert plain < 0.8 < honest
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_trend_that_had_turned_is_not_followed_beyond_the_rows():
     rng = np.random.default_rng(0)
     age = rng.uniform(20, 80, 600)

@@ -46,8 +46,8 @@ def test_an_interaction_with_a_level_is_kept_and_is_not_without_products(study, 
 
 
 def test_imputations_that_are_too_alike_fail_the_check(monkeypatch):
-    def alike(self, X, sample=BayesianImputer.sample_imputations):
-        tables = sample(self, X)
+    def alike(self, X, count, sample=BayesianImputer.sample_imputations):
+        tables = sample(self, X, count)
         return [tables[0] + (each - tables[0]) / 2 for each in tables]
 
     monkeypatch.setattr(BayesianImputer, "sample_imputations", alike)

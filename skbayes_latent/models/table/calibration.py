@@ -20,6 +20,10 @@ from skbayes_latent.models.table.move import State
 
 FEWEST_CELLS = 30
 SHARPNESSES = (0.1, 1.5)
+LEAST_LOSS = 0.01
+"""Noise that takes less of that covariance than this cannot show what its share should be."""
+SPIKE = 0.15
+"""Components that hold one value of a rating alone draw within this of it, on the model's scale."""
 
 type Replicas = Iterable[Floats]
 """For each dimension: its replicas' means, centres and noise, each shaped (walker, row)."""
@@ -37,7 +41,12 @@ def mixture_replicas(
 
 
 def calibrate_numbers(
-    encoding: Encoding, columns: Columns, batch: Batch, replicas: Callable[[Integers], Replicas]
+    encoding: Encoding,
+    columns: Columns,
+    batch: Batch,
+    replicas: Callable[[Integers], Replicas],
+    *,
+    is_mixture: bool,
 ) -> Scales:
     """Link the columns that are transformed or have point masses, unless they are censored."""
     scales, shapes = encoding.scales, [columns.shapes[j] for j in encoding.numeric]
@@ -56,7 +65,8 @@ def calibrate_numbers(
         means, centres, noise = own.compress(seen[:, column], axis=2)
         sharpness[column] = _sharpness(values, means, centres, noise)
         drawn = np.sort(centres + np.float32(sharpness[column]) * noise, axis=None)
-        curves[column] = _matched(curves[column], np.sort(values), atoms, drawn)
+        spike = SPIKE * (is_mixture and shapes[column].is_rating)
+        curves[column] = _matched(curves[column], np.sort(values), atoms, drawn, spike)
     return scales._replace(back=Curves.join(curves), sharpness=sharpness)
 
 
@@ -72,16 +82,17 @@ def _sharpness(values: Floats, means: Floats, centres: Floats, noise: Floats) ->
         for each in (centres, centres + noise)
     )
     wanted = np.sum(means @ values)
-    if not 0 < whole < exact or wanted <= 0:
+    if not 0 < whole < (1 - LEAST_LOSS) * exact or wanted <= 0:
         return 1.0
     ratio = max(0.0, (exact / wanted) ** 2 - 1) / ((exact / whole) ** 2 - 1)
     return float(np.clip(np.sqrt(ratio), *SHARPNESSES))
 
 
-def _matched(curve: Knots, values: Floats, atoms: Floats, drawn: Floats) -> Knots:
+def _matched(curve: Knots, values: Floats, atoms: Floats, drawn: Floats, spike: float) -> Knots:
     """Return a curve that takes the quantiles of sorted `drawn` to those of sorted `values`.
 
-    Beyond them it goes on as `curve` did, unless it ends on an atom.
+    Beyond them it goes on as `curve` did, unless it ends on an atom. A step that would come
+    within `spike` of an atom goes halfway to the next, lest it undo what a row makes certain.
     """
     inputs, outputs = curve
     n_values, is_straight = len(values), len(inputs) == 2
@@ -93,7 +104,11 @@ def _matched(curve: Knots, values: Floats, atoms: Floats, drawn: Floats) -> Knot
     ranks = np.concatenate([middles, starts - 1, starts, stops - 1, stops])
     ranks = np.unique(np.clip(ranks, 0, n_values - 1))
     new_inputs = drawn[((ranks + 0.5) / n_values * len(drawn)).astype(int)].astype(float)
-    new_inputs = new_inputs + 1e-9 * np.arange(len(ranks))
+    half = np.diff(atoms).min(initial=np.inf) / 2
+    for atom, start, stop in zip(atoms, starts, stops, strict=True) if spike else ():
+        halfway = atom + np.where(2 * ranks < start + stop, -half, half)
+        new_inputs = np.where(np.abs(new_inputs - atom) < min(spike, half), halfway, new_inputs)
+    new_inputs = np.maximum.accumulate(new_inputs) + 1e-9 * np.arange(len(ranks))
     new_outputs = values[ranks]
 
     ends = []

@@ -68,7 +68,9 @@ def fit_table(prepared: Prepared, sampling: Sampling, *, imputing: bool = False)
     batch, states = batch.take(rows), [each.state(w).take(rows) for each, w in walkers]
     replicas = partial(mixture_replicas, states, batch.codes, rng=rng)
     encoding = encoding._replace(
-        scales=calibrate_numbers(encoding, prepared.columns, batch, replicas),
+        scales=calibrate_numbers(
+            encoding, prepared.columns, batch, replicas, is_mixture=prepared.n_components > 1
+        ),
         levels=calibrate_levels(encoding.levels, batch.codes, states),
     )
 
@@ -100,7 +102,7 @@ def _fit_wide(prepared: Prepared, sampling: Sampling, rng: np.random.Generator) 
     centre = wide.factor_centre(draws, flat["expected"])
     outcomes = np.flatnonzero(encoding.owners >= prepared.n_public)
     replicas = partial(wide.factor_replicas, draws, flat["scores"], rng=rng)
-    scales = calibrate_numbers(encoding, prepared.columns, batch, replicas)
+    scales = calibrate_numbers(encoding, prepared.columns, batch, replicas, is_mixture=False)
     encoding = _bounded(encoding._replace(scales=scales), prepared.data.bounds)
     model = TableModel(
         encoding, draws, centre, links=find_links(batch.rows, centre.at(0), outcomes)

@@ -48,5 +48,7 @@ def test_a_rare_level_keeps_its_share():
 
 @pytest.mark.parametrize("kind", ["lopsided rating", "pile inside"])
 def test_without_calibration_they_are_not(kind, monkeypatch):
-    monkeypatch.setattr(fitting, "calibrate_numbers", lambda encoding, *rest: encoding.scales)
+    monkeypatch.setattr(
+        fitting, "calibrate_numbers", lambda encoding, *rest, **more: encoding.scales
+    )
     assert errors(kind).max() > 4

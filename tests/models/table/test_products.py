@@ -120,7 +120,9 @@ def test_a_sampler_that_accepts_every_proposal_fails(held, monkeypatch):
 
 def test_interactions_among_many_predictors_are_covered_and_are_not_without_products(monkeypatch):
     def covered(n_data_sets):
-        return pooled_coverage("two interactions", n_data_sets, n_predictors=10)[["x0 x1", "x4 x5"]]
+        return pooled_coverage("two interactions", n_data_sets, n_predictors=10, n_imputations=8)[
+            ["x0 x1", "x4 x5"]
+        ]
 
     assert covered(15).mean(axis=None) > 0.95 - 3 * np.sqrt(0.95 * 0.05 / 30)
     monkeypatch.setattr(plan, "count_factors", lambda batch: 0)
