@@ -44,7 +44,7 @@ class BayesianImputer(TableCompleter):
     Parameters
     ----------
     n_components : int or "auto", default="auto"
-        Gaussians in the mixture. ``"auto"`` takes as many as the table supports. One is the
+        Gaussians in the mixture. ``"auto"`` takes as many as gain on hidden cells. One is the
         classical normal model, and much the quickest.
     categorical_features : list of str, int or bool, default=None
         Numeric columns that hold category codes: names, positions, or one flag a column.
@@ -70,6 +70,7 @@ class BayesianImputer(TableCompleter):
         Fill a column that had no value at `fit` with zeros, instead of dropping it.
     n_walkers, n_draws : int, default=None
         Independent chains, and the draws kept of each. None sizes them from the table.
+        Completions of the fitted table do not use these draws.
     n_jobs : int, default=None
         joblib workers, across groups of walkers and across blocks of rows. Results do not
         depend on it.
@@ -82,11 +83,12 @@ class BayesianImputer(TableCompleter):
     ----------
     n_components_ : int
     converged_ : bool
-        Whether the columns' means, spreads and correlations had stopped drifting.
+        Whether the columns' means, spreads and correlations had stopped drifting, and the walkers
+        agreed on them, in every stage of the warm-up.
     n_iter_ : int
         The sweeps that a walker took.
     trace_ : dict of ndarray of shape (n_walkers, n_steps)
-        Those quantities during the warm-up, on the model's own scale.
+        Those quantities during its first stage, on the model's own scale.
     categories_ : list of ndarray or None
         Each column's levels; None for a numeric column.
     passthrough_ : list
@@ -271,6 +273,9 @@ class BayesianImputer(TableCompleter):
 
         They differ as much as the gaps and the model's parameters are uncertain. Pass the
         analyses of them to `pool`.
+
+        If X holds the rows that `fit` saw, each completion runs a walker of its own, so they are
+        independent, and time grows with their number. Other rows share the stored draws.
 
         `shift`, such as ``{"pressure": -5}``, is added to a column's drawn gaps, for a sensitivity
         analysis. An amount may also be an array with one value a row.

@@ -21,7 +21,7 @@ from skbayes_latent.models.gaussian.rows import (
     solve_upper,
     whiten,
 )
-from skbayes_latent.models.gaussian.sparing import spare
+from skbayes_latent.models.gaussian.spike_and_slab import free_coefficients
 from skbayes_latent.models.sampling.layout import Layout
 from skbayes_latent.models.simd.compiler import helper, inner, kernel
 from skbayes_latent.models.simd.lane_math import normal
@@ -33,7 +33,7 @@ LEVEL_SHAPE = 0.5
 """scale / (p + excess) is Gamma with this shape and rate: near one, but exact relations may
 take it to zero."""
 WIDE = 16
-"""From this many dimensions on, shrinkage can be strong enough to need `sparing`."""
+"""From this many dimensions on, shrinkage can be strong enough to need `spike_and_slab`."""
 ROWS_PER_DIMENSION = 3
 """With this many rows a dimension, the prior may be worth no more than the dimensions."""
 LEAST_EXCESS = 2.0
@@ -175,7 +175,7 @@ def draw_gaussian(
     conjugate.factorise_sum(scale, spread(weight), scatters[0], factor)
     conjugate.draw_root(factor, weight * (excess[0] + 1) + count[0], weight, rng, root)
     if size >= WIDE:
-        spare(factor, count[0], weight * multiple[0], root, rng)
+        free_coefficients(factor, count[0], weight * multiple[0], root, rng)
     conjugate.draw_offset(root, moments, PRIOR_WEIGHT, rng, offset)
     conjugate.find_mean(root, offset, mean)
     conjugate.find_precision(root, view(gaussian.precision))

@@ -7,7 +7,7 @@ from scipy import special, stats
 from skbayes_latent.models.gaussian import one_gaussian
 from skbayes_latent.models.gaussian.conjugate import VARIANCE_FLOOR
 from skbayes_latent.models.gaussian.one_gaussian import LEVEL_SHAPE, PRIOR_WEIGHT, Gaussian
-from skbayes_latent.models.gaussian.sparing import SPARED
+from skbayes_latent.models.gaussian.spike_and_slab import SLAB
 from skbayes_latent.models.simd.lanes import lane_zeros
 
 LIMIT = 500.0
@@ -90,11 +90,11 @@ def wide_rows(effects):
 
 
 @pytest.mark.parametrize("effects", [{4: 1.0}, {4: 1.0, 20: -0.6}])
-def test_spared_coefficients_are_drawn_under_their_own_penalty(effects):
+def test_clear_coefficients_are_drawn_under_their_own_penalty(effects):
     rows = wide_rows(effects)
     _, scale, _, precision = map(np.concatenate, run(rows, 100))
-    assert scale.min() > 20 * SPARED
-    penalties = np.where(np.isin(np.arange(30), [*effects, 29]), SPARED, scale)
+    assert scale.min() > 20 * SLAB
+    penalties = np.where(np.isin(np.arange(30), [*effects, 29]), SLAB, scale)
     factor = np.linalg.cholesky(posterior(rows)[1] + penalties[..., None] * np.eye(30))
     whitened = (precision[:, -1:] @ factor)[:, 0] / np.sqrt(precision[:, -1, -1:])
     noise = special.ndtri(stats.chi2.cdf(whitened[:, -1] ** 2, len(rows) + 1))
