@@ -121,9 +121,8 @@ def replicate(study, n_replicates, seed=0, n_imputations=20, **options):
     rows = []
     for rng in np.random.default_rng(seed).spawn(n_replicates):
         full, gappy, arguments = study.simulate(rng)
-        imputer = BayesianImputer(random_state=rng, **UNUSED_DRAWS, **arguments, **options).fit(
-            gappy
-        )
+        imputer = BayesianImputer(random_state=rng, **UNUSED_DRAWS | arguments | options)
+        imputer.fit(gappy)
         estimates, variances, df = np.transpose(
             [study.analyse(each) for each in imputer.sample_imputations(gappy, n_imputations)]
         )

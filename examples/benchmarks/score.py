@@ -2,7 +2,7 @@
 
     python examples/benchmarks/score.py [error | relations | bias | kinds | tails | time]
     python examples/benchmarks/score.py error --folder my_tables --seed 1
-    python examples/benchmarks/score.py kinds --set table.starts.STRETCH=1
+    python examples/benchmarks/score.py kinds --set table.components.STRETCH=1
 
 `--set` changes a constant of `skbayes_latent.models` for the run, to see whether the scores notice.
 """

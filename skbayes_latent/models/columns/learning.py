@@ -24,11 +24,6 @@ from skbayes_latent.models.gaussian.pilot import Pilot, first_rows, run_pilot
 
 PILOT_ROWS = 50_000
 """The most rows that learning an encoding reads."""
-N_ROUNDS = 2
-"""Of choosing curves given the other columns, whose own curves may have changed."""
-NEARLY_EXACT, STRAIGHT_GAIN = 0.02, 0.3
-"""A column stays straight if a line leaves less than the first share of its variance, and less
-than the second share of what is left once the columns are bent."""
 ORDER_LEVEL, ORDER_LOSS, ORDER_SHARE = 1e-3, 0.3, 0.05
 """An order is dropped if, at this level of a test, a line along it misses this share of what the
 levels say of the other columns, and this share of one column's variance."""
@@ -135,7 +130,7 @@ def _bent(
     batch, first, scales = straight.batch, encoding.levels.n_dimensions, encoding.scales
     standard = batch.rows[:, first:]
     benders, censoring = {}, {}
-    for column in np.flatnonzero(~encoding.relations.involved):
+    for column in np.flatnonzero(~encoding.relations.involved).tolist():
         j, within = encoding.numeric[column], None
         if columns.censored[j]:
             outer = bounds[:, j] + np.multiply(scales.lattices[column, 1], [-0.5, 0.5])
@@ -159,19 +154,12 @@ def _bent(
 
     curves = [choose(c, None) if c in benders else STRAIGHT for c in scales.every.tolist()]
     pilot = rerun(curves)
-    before, after = (1 / np.diagonal(each.precision)[first:] for each in (straight, pilot))
-    for column in np.flatnonzero(before < np.minimum(NEARLY_EXACT, STRAIGHT_GAIN * after)):
-        curves[column] = STRAIGHT
-        benders.pop(column, None)
-    for _ in range(N_ROUNDS):
-        rows = pilot.completed(0)
-        indices = rows - (rows - pilot.mean) @ pilot.precision / np.diagonal(pilot.precision)
-        old = list(curves)
-        for column in benders:
-            if curves[column] is not STRAIGHT or np.isnan(standard[:, column]).any():
-                curves[column] = choose(column, indices[:, first + column])
-        if all(np.array_equal(a, b) for a, b in zip(old, curves, strict=True)):
-            break
+    rows, old = pilot.completed(0), list(curves)
+    indices = rows - (rows - pilot.mean) @ pilot.precision / np.diagonal(pilot.precision)
+    for column in benders:
+        if curves[column] is not STRAIGHT or np.isnan(standard[:, column]).any():
+            curves[column] = choose(column, indices[:, first + column])
+    if not all(np.array_equal(a, b) for a, b in zip(old, curves, strict=True)):
         pilot = rerun(curves)
     there = Curves.join(curves)
     back = Curves(there.starts, there.outputs, there.inputs)

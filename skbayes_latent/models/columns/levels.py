@@ -114,13 +114,13 @@ def canonical_embedding(
     members = sparse.csr_array(
         (np.ones(seen.sum()), (codes[seen], np.flatnonzero(seen))), (n_levels, len(codes))
     )
-    centred = whitened - whitened[seen].sum(axis=0) / max(1, seen.sum())
+    centred = whitened - whitened[seen].sum(axis=0) / max(1, int(seen.sum()))
     contrasts = [_told_apart(members @ centred, members.sum(axis=1), whitened.shape[1])]
     for other in others:
         both, n_others = seen & (other >= 0), other.max() + 1
         if both.any() and n_levels * n_others <= MOST_PAIRS:
-            pairs = np.bincount(codes[both] * n_others + other[both], None, n_levels * n_others)
-            pairs = pairs.reshape(n_levels, n_others)
+            counted = np.bincount(codes[both] * n_others + other[both], None, n_levels * n_others)
+            pairs = counted.reshape(n_levels, n_others).astype(float)
             sizes, shares = pairs.sum(axis=1), pairs.sum(axis=0) / both.sum()
             sums = (pairs - np.outer(sizes, shares))[:, shares > 0] / np.sqrt(shares[shares > 0])
             contrasts.append(_told_apart(sums, sizes, sums.shape[1]))

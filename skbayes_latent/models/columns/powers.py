@@ -4,7 +4,6 @@ The choice maximises the likelihood of the column's observed values *given the o
 Gaps at random skew a column's margin, but not that.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +13,7 @@ from skbayes_latent.models.columns.curves import STRAIGHT, Knots
 from skbayes_latent.models.columns.shapes import Shape
 from skbayes_latent.models.gaussian.truncation import truncated_moments
 
-OFFSETS = np.array([0.01, 0.05, 0.2, 0.7, 2.5])
+OFFSETS = np.array([0.02, 0.2, 2.0])
 """How far a root or a logarithm starts beyond the short side, in distances to the median."""
 WIDTHS = np.array([0.5, 1.5, 4.0])
 """Where two tails turn logarithmic, in median absolute deviations."""
@@ -26,8 +25,6 @@ ROUGHNESS = 0.3
 A mixture follows some skew by itself, and a strong power loosens the relations in the far tail."""
 N_INNER, N_TAIL, TAIL_STEP = 16, 6, 0.8
 """Knots within the observed range, and beyond each end: those follow the power for 100-fold."""
-PILE_DISTANCE = (0.25, 1.0)
-"""A pile lies this far from the nearest other value, in standard deviations of the others."""
 N_CENSORED_STEPS = 12
 
 
@@ -149,22 +146,19 @@ class Bender:
 
         origin, unit = shape.standard
         values = (shape.distinct - origin) / unit
-        in_body = shape.counts * ((values >= self.body[0]) & (values <= self.body[1]))
-        deviation = _mean_and_deviation(np.interp(values, inputs, outputs), in_body)[1]
-        slopes = np.diff(outputs)[[0, -1]] / np.diff(inputs)[[0, -1]]
-        distances = np.abs(values[[0, -1]] - self.body) * slopes
-        distances = np.clip(distances, *np.multiply(PILE_DISTANCE, deviation))
-        if shape.piles[0]:
-            inputs, outputs = np.r_[values[0], inputs], np.r_[outputs[0] - distances[0], outputs]
+        if shape.piles[0]:  # A pile lies where the curve would go straight on.
+            first = _extend(values[0], inputs, outputs)
+            inputs, outputs = np.r_[values[0], inputs], np.r_[first, outputs]
         if shape.piles[1]:
-            inputs, outputs = np.r_[inputs, values[-1]], np.r_[outputs, outputs[-1] + distances[1]]
-        mean, deviation = _mean_and_deviation(np.interp(values, inputs, outputs), shape.counts)
-        return inputs, (outputs - mean) / deviation
+            last = _extend(values[-1], inputs[::-1], outputs[::-1])
+            inputs, outputs = np.r_[inputs, values[-1]], np.r_[outputs, last]
+        bent = np.interp(values, inputs, outputs)
+        bent -= (mean := np.average(bent, weights=shape.counts))
+        return inputs, (outputs - mean) / np.sqrt(np.average(bent**2, weights=shape.counts))
 
 
-def _mean_and_deviation(values: Floats, counts: Floats) -> tuple[float, float]:
-    mean = counts @ values / counts.sum()
-    return mean, math.sqrt(counts @ (values - mean) ** 2 / counts.sum())
+def _extend(value: float, inputs: Floats, outputs: Floats) -> float:
+    return outputs[0] + (value - inputs[0]) * (outputs[1] - outputs[0]) / (inputs[1] - inputs[0])
 
 
 def _censored_likelihood(

@@ -90,5 +90,5 @@ class Support(NamedTuple):
         return found
 
 
-NO_SUPPORT = Support(np.zeros((0, 0, 2)), *np.zeros((2, 0, 0)), np.zeros((0, 0, 2)))
+NO_SUPPORT = Support.learn(np.zeros((0, 0)), np.zeros(0, dtype=bool))
 """Nothing is known, and no gap counts as extrapolating."""

@@ -15,7 +15,7 @@ FIRST_ROWS = 2000
 """The most rows that the first sweeps see."""
 SPARE_ROWS = 8
 """Rows beyond one a dimension, without which a covariance is too rough to start from."""
-QUOTAS, FULLEST_SHARE = (2, 8, 32), 0.6
+QUOTA, FULLEST_SHARE = 4, 0.6
 """The fullest rows show each dimension this often a dimension, if this share of all rows does."""
 SPARSE_SHARE = 0.25
 """A subset gives a column that is observed more seldom about this share of its rows."""
@@ -123,7 +123,7 @@ class Batch:
         return Batch(self.rows[chosen], self.codes[chosen], self.places[chosen])
 
     def fullest(self, rng: np.random.Generator) -> list[Batch]:
-        """Return growing sets of the fullest rows: the complete ones, then each dimension's best.
+        """Return the complete rows, and then the fullest that show each dimension, if they help.
 
         Sweeps close in on an exact relation, or on a column that is mostly gaps, only as fast as
         the share of rows that show it. Here that share is high, and no dimension is left unseen.
@@ -139,10 +139,9 @@ class Batch:
         turns = np.where(seen, np.cumsum(seen, axis=0), len(seen) + 1).min(
             axis=1, initial=len(seen) + 1
         )
-        for quota in np.multiply(QUOTAS, size + SPARE_ROWS):
-            chosen = order[turns <= quota]
-            if 2 * (len(stages[-1]) if stages else 0) < len(chosen) <= FULLEST_SHARE * len(sample):
-                stages.append(sample._varied(chosen))
+        chosen = order[turns <= QUOTA * (size + SPARE_ROWS)]
+        if 2 * sum(map(len, stages)) < len(chosen) <= FULLEST_SHARE * len(sample):
+            stages.append(sample._varied(chosen))
         return stages
 
     def _varied(self, chosen: Integers) -> Batch:

@@ -29,9 +29,9 @@ def effort(batch: Batch) -> float:
     return USUAL_SHARE / max(LEAST_SHARE, batch.observed_share)
 
 
-def first_rows(batch: Batch, rng: np.random.Generator, fewest: int = 0) -> Batch:
+def first_rows(batch: Batch, rng: np.random.Generator) -> Batch:
     """Return the rows that the first sweeps see: all, unless half would do."""
-    n_rows = max(FIRST_ROWS, 10 * batch.rows.shape[1], fewest)
+    n_rows = max(FIRST_ROWS, 10 * batch.rows.shape[1])
     return batch.subset(n_rows, rng) if 2 * n_rows < len(batch) else batch
 
 

@@ -175,10 +175,12 @@ class FactorGaps(Gaps[Lineup]):
         )
         fills = centres + deviations * gap_noise
         if len(own := np.flatnonzero(np.isfinite(self.cells.bounds).any(axis=1))):
+            low, high = self.cells.bounds[own].T
             fills[:, own] = truncated_quantiles(
                 centres[:, own],
                 deviations[:, own],
-                *self.cells.bounds[own].T,
+                low,
+                high,
                 ndtr(gap_noise[:, own]),
             )
         return fills, codes

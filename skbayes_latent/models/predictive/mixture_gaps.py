@@ -7,19 +7,30 @@ import numpy as np
 
 from skbayes_latent._typing import Floats, Integers
 from skbayes_latent.models.predictive import conditioning, drawing
+from skbayes_latent.models.predictive.blocks import Query
 from skbayes_latent.models.predictive.conditioning import Terms
 from skbayes_latent.models.predictive.gaps import Gaps, LevelShares, stratified_scores
 from skbayes_latent.models.simd.lanes import WIDTH, lane_empty, lane_zeros, pack
 from skbayes_latent.models.table.mixture import Mixture
+from skbayes_latent.models.table.model import TableModel
 from skbayes_latent.models.table.products import Products
 
 N_CANDIDATES = 8
-"""A row with bounds is drawn this often, cell by cell, and one draw is picked by its weight."""
+"""A row with bounds or products is drawn this often, and one draw is picked by its weight."""
 
 
 class MixtureGaps(Gaps[Mixture]):
-    products: Sequence[Products] = ()
-    """Those of each lane of one pack, if its `draws` are to follow them."""
+    def __init__(
+        self,
+        model: TableModel,
+        query: Query,
+        *,
+        scoring: bool = False,
+        products: Sequence[Products] = (),
+    ) -> None:
+        """`products` are those of each lane of one pack, if its `draws` are to follow them."""
+        super().__init__(model, query, scoring=scoring)
+        self.products = products
 
     def _sides(self, n_packs: int, turn: int | None) -> Floats:
         """Return minus the rows' cluster levels: draws from `turn` on, or without it the mean."""
@@ -63,25 +74,25 @@ class MixtureGaps(Gaps[Mixture]):
             lane_empty(*lead, len(batch)),
         )
         sides = self._sides(n_packs, turn)
-        if self.products:
+        guesses = []
+        if self.products and self.query.offsets is not None:
             sides = np.pad(sides, [(0, 0), (0, 0), (encoding.n_dimensions, 0), (0, 0)])
-            rows = [np.nan_to_num(batch.rows) - sides[0, ..., w] for w in range(WIDTH)]
             for walker, own in enumerate(self.products):
-                sides[0, :, :, walker][:, own.responses] += self.query.offsets[:, walker]
+                side, assumed = sides[0, ..., walker], self.query.offsets[:, walker].copy()
+                guesses.append((np.nan_to_num(batch.rows) - side, assumed))
+                side[:, own.responses] += assumed
         drawing.draw_cells(
             batch.bundle, sides, packs, encoding.levels, self.sharpness,
             bounds, self._noise(lead, rng, common), drawn,
         )  # fmt: skip
-        for walker in range(len(self.products)):
-            self._weigh(walker, rows[walker], packs, drawn)
+        for walker, (rows, assumed) in enumerate(guesses):
+            self._weigh(walker, rows, assumed, packs, drawn)
         latent = drawn.values[:, :, cells.slots]
         codes = drawn.levels[:, :, self.level_cells[0], self.level_cells[1]]
         if n_candidates > 1:
             scores = drawn.log_masses + rng.gumbel(size=drawn.log_masses.shape)
-            best = scores.reshape(n_packs, n_candidates, n_repeats, len(batch), WIDTH).argmax(
-                axis=1
-            )
-            best = best * n_repeats + np.arange(n_repeats)[:, None, None]
+            scores = scores.reshape(n_packs, n_candidates, n_repeats, len(batch), WIDTH)
+            best = scores.argmax(axis=1) * n_repeats + np.arange(n_repeats)[:, None, None]
             latent = np.take_along_axis(latent, best[:, :, cells.rows], axis=1)
             codes = np.take_along_axis(codes, best[:, :, self.level_cells[0]], axis=1)
 
@@ -89,16 +100,15 @@ class MixtureGaps(Gaps[Mixture]):
         latent, codes = (a.transpose(1, 0, 3, 2).reshape(n_draws, -1) for a in (latent, codes))
         return latent, codes.astype(np.intp)
 
-    def _weigh(self, walker: int, rows: Floats, packs: Mixture, drawn: drawing.Drawn) -> None:
-        """Weigh one lane's candidates, which were drawn as if its products' offsets were known."""
+    def _weigh(
+        self, walker: int, rows: Floats, assumed: Floats, packs: Mixture, drawn: drawing.Drawn
+    ) -> None:
+        """Weigh one lane's candidates, which were drawn at its products' `assumed` offsets."""
         own, batch, cells = self.products[walker], self.batch, self.cells
         is_free = np.zeros(batch.rows.shape, dtype=bool)
         is_free.put(batch.gap_places[cells.slots[np.isinf(cells.bounds).all(axis=1)]], True)
-        is_free, assumed = is_free[:, own.responses].copy(), self.query.offsets[:, walker].copy()
-        mixture, taken = (
-            Mixture(*(field[0, ..., walker].copy() for field in packs)),
-            np.zeros_like(rows),
-        )
+        is_free, taken = is_free[:, own.responses].copy(), np.zeros_like(rows)
+        mixture = Mixture(*(field[0, ..., walker].copy() for field in packs))
         taken[:, own.responses] = is_free * assumed
         taken = taken.take(batch.gap_places)
         for values, labels, log_masses in zip(

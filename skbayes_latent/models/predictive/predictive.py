@@ -161,7 +161,7 @@ class Predictive:
             return query
         columns, fitted = clusters.traits
         cells, values = query.values[:, columns], query.values.copy()
-        known = cluster_values(cells, groups, max(len(fitted), groups.max(initial=-1) + 1))
+        known = cluster_values(cells, groups, max(len(fitted), int(groups.max(initial=-1)) + 1))
         np.copyto(known[: len(fitted)], fitted, where=~np.isnan(fitted))
         values[:, columns] = np.where(np.isnan(cells), known[groups], cells)
         return query.with_values(values)
@@ -245,8 +245,7 @@ def _draws(
     number: int,
 ) -> Floats:
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(number,)))
-    gaps = _gaps(model, query)
-    gaps.products = products
+    gaps: Gaps = MixtureGaps(model, query, products=products) if products else _gaps(model, query)
     return gaps.draws(packs, 1, turn, rng, common=False)[:n_draws]
 
 

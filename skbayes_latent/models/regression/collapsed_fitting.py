@@ -91,7 +91,7 @@ def _may_hold(task: Task, shapes: list[Shape], encoding: Encoding) -> bool:
     ]
     if task.joint and np.isnan(task.data.values[:, coarse]).any():
         return False
-    n_known = np.count_nonzero(~np.isnan(task.y))
+    n_known = int(np.count_nonzero(~np.isnan(task.y)))
     return task.prior != "auto" or bool(
         n_known >= ROWS_PER_TERM * (encoding.n_dimensions + 1)
         and n_known * encoding.levels.frequencies.min(initial=1) >= min(n_known, ROWS_PER_LEVEL)

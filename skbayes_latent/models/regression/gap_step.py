@@ -98,7 +98,7 @@ class GapStep:
             logs = np.where(np.isnan(self.y), 0.0, logs)
             logs[~np.isfinite(logs + linear.sum(axis=-2))] = -1e300
         if self.units is not None:
-            sums = summer(self.units, self.units.max() + 1) @ logs.reshape(count * WIDTH, -1).T
+            sums = summer(self.units, int(self.units.max()) + 1) @ logs.reshape(count * WIDTH, -1).T
             logs = sums.T.reshape(count, WIDTH, -1)
         decision = _choose(logs, rng)
         if self.units is None:

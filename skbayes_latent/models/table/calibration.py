@@ -20,8 +20,9 @@ from skbayes_latent.models.table.move import State
 
 FEWEST_CELLS = 30
 SHARPNESSES = (0.1, 1.5)
+"""The range of the share of the model's noise that a link passes on."""
 LEAST_LOSS = 0.01
-"""Noise that takes less of that covariance than this cannot show what its share should be."""
+"""Noise that costs replicas less of their covariance with their means cannot show that share."""
 SPIKE = 0.15
 """Components that hold one value of a rating alone draw within this of it, on the model's scale."""
 

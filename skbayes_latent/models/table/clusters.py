@@ -57,7 +57,7 @@ def cluster_values(cells: Floats, groups: Integers, n_groups: int) -> Floats:
 
 def share_traits(table: Floats, groups: Integers, n_columns: int) -> tuple[Floats, Traits]:
     """Find the traits among the first `n_columns`, and share them within each cluster."""
-    values, seen = cluster_values(table, groups, groups.max() + 1), ~np.isnan(table)
+    values, seen = cluster_values(table, groups, int(groups.max()) + 1), ~np.isnan(table)
     agrees = ((table == values[groups]) | ~seen).all(axis=0)
     n_pairs = seen.sum(axis=0) - (~np.isnan(values)).sum(axis=0)
     # A column that hardly varies would agree by chance.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skbayes_latent._typing import Floats, Integers
+from skbayes_latent._typing import Floats, Integers, Singles
 from skbayes_latent.models.columns.levels import Levels, gaussian_corrections
 from skbayes_latent.models.gaussian.batches import Batch, Rows
 from skbayes_latent.models.gaussian.rows import (
@@ -258,7 +258,7 @@ def _replicate(
 
 def replicate(
     rows: Floats, codes: Integers, mixture: Mixture, dimensions: Integers, rng: np.random.Generator
-) -> Floats:
+) -> Singles:
     """Draw each cell of these `dimensions` again, given the rest of its completed row alone.
 
     Return the way from the cell to its mean, that to the centre of its drawn component, and its

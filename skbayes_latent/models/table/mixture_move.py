@@ -12,7 +12,7 @@ from skbayes_latent.models.gaussian.conjugate import VARIANCE_FLOOR
 from skbayes_latent.models.gaussian.one_gaussian import Gaussian
 from skbayes_latent.models.gaussian.pilot import Pilot
 from skbayes_latent.models.simd.lanes import pack
-from skbayes_latent.models.table import components, products, starts
+from skbayes_latent.models.table import components, product_choice, starts
 from skbayes_latent.models.table.blocks import draw_in_blocks
 from skbayes_latent.models.table.components import N_OUTLIER_COMPONENTS, Overall
 from skbayes_latent.models.table.mixture import Mixture, as_mixture, count_rows
@@ -21,8 +21,6 @@ from skbayes_latent.models.table.products import Products
 
 CONCENTRATION, OUTLIER_CONCENTRATION = 10.0, 0.2
 """The weights' Dirichlet prior. It keeps learned components many and local, and outliers few."""
-ROWS_PER_COMPONENT = 20
-"""The first stage of a large mixture sees at least this many."""
 FAR_CHANCE = 1e-12
 """A row starts as an outlier if the overall Gaussian gives so far a row this chance."""
 PRODUCT_SWEEPS = 8
@@ -34,10 +32,14 @@ TIE_VARIANCE = 1e-4
 class MixtureMove(TableMove):
     """One component is the overall Gaussian itself. More are followed by two for outliers."""
 
+    waiting: list[Products]
+    products: list[Products]
+    """Each walker's, once its closing sweeps have begun. Until then they are `waiting`."""
+
     def __init__(self, table: Encoded, n_components: int, n_sweeps: float, n_factors: int) -> None:
         # Where no components follow an interaction too, the products have further to go.
         closing = PRODUCT_SWEEPS * (2 if n_components == 1 else 1) * bool(n_factors)
-        super().__init__(table, n_sweeps, ROWS_PER_COMPONENT * n_components, closing)
+        super().__init__(table, n_sweeps, closing)
         self.n_components, self.n_factors, size = n_components, n_factors, self.size
         encoding, first_number = table.encoding, self.levels.n_dimensions
         self.noise = np.full(size, VARIANCE_FLOOR)
@@ -57,7 +59,7 @@ class MixtureMove(TableMove):
             means=(total, size),
             precisions=(total, size, size),
             corrections=(total, len(self.levels.values)),
-            coef=(products.MOST_RESPONSES, n_factors * (n_factors + 1) // 2),
+            coef=(product_choice.MOST_RESPONSES, n_factors * (n_factors + 1) // 2),
             labels=(len(table.batch),),
             entries=(table.batch.n_gaps,),
         )
@@ -73,9 +75,13 @@ class MixtureMove(TableMove):
             for _ in range(self.censored.n_sweeps):
                 self._sweep(parts, as_mixture(parts.mean, parts.precision, self.levels), rng)
         if self.n_factors:
-            evidence = products.find_evidence(pilot, self.table, is_mixture=self.n_components > 1)
+            evidence = product_choice.find_evidence(
+                pilot, self.table, is_mixture=self.n_components > 1
+            )
             self.waiting = [
-                Products.pick(evidence, pilot.completed(walker), self.table, self.n_factors, rng)
+                product_choice.pick_products(
+                    evidence, pilot.completed(walker), self.table, self.n_factors, rng
+                )
                 for walker in range(n_walkers)
             ]
         moments = [self._start_components(parts, walker, rng) for walker in range(n_walkers)]

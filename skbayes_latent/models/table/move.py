@@ -53,18 +53,15 @@ class TableMove(Settling):
     positions: Floats
     """Those that it left."""
 
-    def __init__(
-        self, table: Encoded, n_sweeps: float, fewest_rows: int = 0, closing: int = 0
-    ) -> None:
+    def __init__(self, table: Encoded, n_sweeps: float, closing: int = 0) -> None:
         """The last stage ends with at least `closing` sweeps, and has two before those."""
-        self.closing = closing
-        self.table, self.n_sweeps, self.fewest_rows = table, n_sweeps, fewest_rows
+        self.table, self.n_sweeps, self.closing = table, n_sweeps, closing
         self.size, self.levels = table.batch.rows.shape[1], table.encoding.levels
         self.limit = one_gaussian.most_excess(self.size, table.batch.n_paired)
 
     def run_pilot(self, rng: np.random.Generator) -> Pilot:
         """Begin the first stage, and return a Gaussian for each walker to start from."""
-        self.batch = first_rows(self.table.batch, rng, self.fewest_rows)
+        self.batch = first_rows(self.table.batch, rng)
         self._begin(self.n_sweeps * effort(self.batch))
         return run_pilot(self.batch, rng)
 

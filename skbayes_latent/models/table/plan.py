@@ -8,7 +8,7 @@ from skbayes_latent.models.table.blocks import BLOCK_SIZE
 from skbayes_latent.models.table.gaussian_move import GaussianMove
 from skbayes_latent.models.table.mixture_move import MixtureMove
 from skbayes_latent.models.table.move import Encoded, TableMove
-from skbayes_latent.models.table.products import count_factors
+from skbayes_latent.models.table.product_choice import count_factors
 
 N_SWEEPS = 10
 """The first stage of the warm-up, before any running on."""

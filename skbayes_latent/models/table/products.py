@@ -15,10 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_solve
 
-from skbayes_latent._typing import Booleans, Floats, Integers
-from skbayes_latent.models.columns.levels import FEW_LEVELS
-from skbayes_latent.models.gaussian.batches import FIRST_ROWS, Batch, row_blocks
-from skbayes_latent.models.gaussian.pilot import Pilot
+from skbayes_latent._typing import Booleans, Floats, Integers, Singles
+from skbayes_latent.models.gaussian.batches import Batch, row_blocks
 from skbayes_latent.models.simd.compiler import inner, kernel
 from skbayes_latent.models.simd.lane_math import total
 from skbayes_latent.models.simd.lanes import (
@@ -32,75 +30,9 @@ from skbayes_latent.models.simd.lanes import (
     with_lane,
 )
 from skbayes_latent.models.table.mixture import Mixture, gradients
-from skbayes_latent.models.table.move import Encoded
 
-MOST_RESPONSES, MOST_FACTORS = 3, 11
-ROWS_PER_PRODUCT = 4
-"""Of the rows that show a pair of columns."""
-MOST_DIMENSIONS = 100
-"""There are p^3 products to score."""
-PRIOR_WIDTH = 30.0
-"""The square of the Cauchy's scale, in the noise's variance over the rows."""
 OVERRELAXATION = 0.8
 """Coefficients and gaps hold each other in place, so a draw is thrown this far past its mean."""
-LEVEL_WEIGHT = 0.5
-"""The evidence for a level as a response counts for this share, since its noise is not normal."""
-
-
-def count_factors(batch: Batch) -> int:
-    """Return how many factors a table gets; none if it is too short or too wide."""
-    size, n_paired = batch.rows.shape[1], batch.n_paired
-    count = min(MOST_FACTORS, size, int(np.sqrt(2 * n_paired / ROWS_PER_PRODUCT)))
-    return count if count >= 3 and size <= MOST_DIMENSIONS and n_paired > 2 * size else 0
-
-
-def find_evidence(pilot: Pilot, table: Encoded, *, is_mixture: bool) -> Floats:
-    """Return each product's log evidence, shaped (r, i, j); minus infinity if it cannot be a term.
-
-    This is the score test of a pair of columns, against the residual of r on all other dimensions.
-    """
-    encoding, size = table.encoding, len(pilot.mean)
-    scores, noise = np.zeros((size, size, size)), np.zeros(pilot.batch.rows.shape).T
-    for walker in range(WIDTH):
-        centred = (pilot.completed(walker) - pilot.mean).astype(np.float32)
-        residuals = pilot.precision.astype(np.float32) @ centred.T
-        scores += np.array([(centred.T * each) @ centred for each in residuals]) / WIDTH
-        noise += residuals / WIDTH
-    # Only what the completions share makes their average score vary.
-    shared = np.nan_to_num(pilot.batch.rows - pilot.mean) ** 2
-    squares = scores**2 / (np.mean(noise**2, axis=1)[:, None, None] * (shared.T @ shared + 1))
-    owners, n_embedded = _owners(table), encoding.levels.n_dimensions
-    same, is_level = 1.0 * (owners[:, None] == owners), np.arange(size) < n_embedded
-    evidence = same @ (squares / 2 - 1) @ same * np.where(is_level, LEVEL_WEIGHT, 1)[:, None, None]
-
-    # Products within a column of few values would differ from its lines only in the drawn gaps.
-    is_coarse, is_factor = _is_coarse(table), same.sum(axis=1) < FEW_LEVELS
-    is_factor[table.censoring.dimensions] = False
-    is_response = is_factor.copy()
-    is_response[table.first :] &= ~(is_mixture & is_coarse[table.first :])  # Components pin them.
-    others = (same == 0) & is_factor
-    pairs = np.triu((same == 0) | np.diag(~is_coarse))
-    is_term = is_response[:, None, None] & others[:, None] & others[..., None] & pairs
-
-    # A priori each kind of pair is as likely, and a term matters as often as it meets a gap.
-    kinds, gaps = is_coarse + 1 * is_coarse[:, None], np.isnan(pilot.batch.rows).mean(axis=0)
-    odds = (gaps + gaps[:, None] + gaps[:, None, None]) / np.bincount(
-        kinds[pairs], minlength=3
-    ).clip(1)[kinds]
-    return np.where(is_term, evidence + np.log(odds + 1e-9), -np.inf)
-
-
-def _is_coarse(table: Encoded) -> Booleans:
-    """Say which dimensions are levels, or have point masses."""
-    encoding, flags = table.encoding, np.zeros(table.batch.rows.shape[1], dtype=bool)
-    flags[: encoding.n_dimensions] = np.r_[[True] * encoding.levels.n_dimensions, table.has_ties]
-    return flags
-
-
-def _owners(table: Encoded) -> Integers:
-    """Return each dimension's column. A cluster's levels count as columns of their own."""
-    owners = table.encoding.owners
-    return np.r_[owners, -1 - np.arange(table.batch.rows.shape[1] - len(owners))]
 
 
 class Products(NamedTuple):
@@ -109,49 +41,13 @@ class Products(NamedTuple):
     responses: Integers
     factors: Integers
     basis: Floats
-    """(product, term): each product less its regression on its factors, with unit variance"""
+    """(product, term): each product less its regression on its factors, scaled to its prior"""
     families: Integers
     """(product): those of one pair of columns share the scale of their prior"""
     allowed: Booleans
     """(response, product)"""
     coef: Floats
     """(response, product)"""
-
-    @classmethod
-    def pick(
-        cls,
-        evidence: Floats,
-        rows: Floats,
-        table: Encoded,
-        n_factors: int,
-        rng: np.random.Generator,
-    ) -> Products:
-        """Take responses and factors in the order of their products' evidence, with chance."""
-        evidence, owners = evidence + rng.gumbel(size=evidence.shape), _owners(table)
-        responses = np.argsort(-evidence.max(axis=(1, 2)))[:MOST_RESPONSES]
-        # A dimension is a factor of the responses that come before its column's first.
-        is_later = ~np.logical_or.accumulate(owners[responses, None] == owners)
-        evidence = np.where(is_later[:, None] & is_later[..., None], evidence[responses], -np.inf)
-        best = np.maximum(evidence.max(axis=(0, 1)), evidence.max(axis=(0, 2)))
-        factors = np.sort(np.argsort(-best)[:n_factors])
-
-        i, j = np.tril_indices(n_factors + 1)
-        terms = _terms(rows[:: -(-len(rows) // FIRST_ROWS)], factors).astype(float)
-        gram, own = terms @ terms.T / terms.shape[1], np.flatnonzero(j > 0)
-        # The term of (1, factor i) is number i (i + 1) / 2.
-        parts = np.c_[0 * own, i[own] * (i[own] + 1) // 2, j[own] * (j[own] + 1) // 2]
-        among = gram[parts[..., None], parts[:, None]] + 1e-6 * np.eye(3)
-        slopes = np.linalg.solve(among, gram[own[:, None], parts, None])[..., 0]
-        basis = np.eye(len(terms))[own]
-        np.subtract.at(basis, (np.arange(len(own))[:, None], parts), slopes)
-        deviations = np.sqrt(np.maximum(np.vecdot(basis @ gram, basis), 0.25))[:, None]
-        allowed = np.isfinite(evidence[:, factors[j[j > 0] - 1], factors[i[j > 0] - 1]])
-        pairs = np.sort(owners[factors][np.c_[i, j][own] - 1], axis=1)
-        families = np.unique(pairs @ [2 * len(owners) + owners.max(), 1], return_inverse=True)[1]
-        kinds = _is_coarse(table)[factors][np.c_[i, j][own] - 1].sum(axis=1)
-        widths = PRIOR_WIDTH / np.bincount(kinds, allowed[0]).clip(1)[kinds]
-        basis *= np.sqrt(widths)[:, None] / deviations
-        return cls(responses, factors, basis, families, allowed, np.zeros(allowed.shape))
 
     def _forms(self) -> Floats:
         """Return the offsets' coefficients, shaped (term, lane), with the responses in lanes."""
@@ -162,9 +58,8 @@ class Products(NamedTuple):
     def offsets(self, rows: Floats) -> Floats:
         """Return those of completed rows, shaped (row, response)."""
         forms, blocks = (self.coef @ self.basis).astype(np.float32), self._blocks(rows)
-        return np.hstack([forms @ _terms(rows[b], self.factors) for b in blocks]).T.astype(
-            float, order="C"
-        )
+        found = np.hstack([forms @ product_terms(rows[b], self.factors) for b in blocks])
+        return found.T.astype(float, order="C")
 
     def _blocks(self, rows: Floats) -> list[slice]:
         return row_blocks(len(rows), self.basis.shape[1])
@@ -233,7 +128,7 @@ class Products(NamedTuple):
         `net` holds the `rows` less their offsets, and is kept so.
         """
         blocks = self._blocks(rows)
-        terms_of = lru_cache(1)(lambda number: _terms(rows[blocks[number]], self.factors))
+        terms_of = lru_cache(1)(lambda number: product_terms(rows[blocks[number]], self.factors))
         for place in (0, rng.integers(1, len(self.responses))):
             response, allowed = self.responses[place], self.allowed[place]
             basis, old, own = self.basis[allowed], self.coef[place, allowed], self.families[allowed]
@@ -248,9 +143,8 @@ class Products(NamedTuple):
                 linear += terms @ pulls[block]
 
             width = np.sum(roots**-2, dtype=float) / len(rows) ** 2
-            penalties = (rng.chisquare(1 + np.bincount(own)) / (width + np.bincount(own, old**2)))[
-                own
-            ]
+            squares = width + np.bincount(own, old**2)
+            penalties = (rng.chisquare(1 + np.bincount(own)) / squares)[own]
             precision = basis @ gram @ basis.T
             # Rounding in float32 must not leave it indefinite.
             root = np.linalg.cholesky(
@@ -264,7 +158,7 @@ class Products(NamedTuple):
                 net[block, response] -= (step @ basis).astype(np.float32) @ terms_of(number)
 
 
-def _terms(rows: Floats, factors: Integers) -> Floats:
+def product_terms(rows: Floats, factors: Integers) -> Singles:
     """Return the products of (1, factors), shaped (term, row)."""
     size = len(factors) + 1
     values = np.ones((size, len(rows)), dtype=np.float32)

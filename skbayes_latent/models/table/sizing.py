@@ -17,6 +17,7 @@ from skbayes_latent.models.table.plan import STORED_NUMBERS
 ROWS_PER_DIMENSION, FEWEST_ROWS = 1.3, 5.0
 """Rows that show a pair of columns, for each component: so many a dimension, or the fewest."""
 HIDDEN_SHARE, TRIAL_WALKERS, TRIAL_SWEEPS = 0.15, 3, 6
+"""A trial hides this share of the cells, and fills them by a short run."""
 LEAST_GAIN = 0.005
 """The log density a hidden cell that a mixture must gain over one Gaussian."""
 SPARE, FULL_GAIN, MOST_BLOCKS = 6, 0.09, 8

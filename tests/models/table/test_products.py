@@ -9,7 +9,7 @@ from skbayes_latent.models.gaussian import one_gaussian
 from skbayes_latent.models.gaussian.pilot import run_pilot
 from skbayes_latent.models.table import plan, products
 from skbayes_latent.models.table.mixture import Mixture
-from skbayes_latent.models.table.products import Products, find_evidence
+from skbayes_latent.models.table.product_choice import find_evidence, pick_products
 
 N_ROWS, SIZE = 30, 4
 ROOT = (np.eye(SIZE) + 0.5 * np.tri(SIZE, k=-1)) * np.array([0.5, 1.0, 0.7, 1.5])[:, None]
@@ -34,7 +34,7 @@ def test_the_most_evidence_is_for_the_product_and_none_is_found_without_one(seed
 def picked(rng):
     rows = rng.normal(size=(200, SIZE))
     evidence = np.where(np.triu(np.ones((SIZE,) * 3)), 0.0, -np.inf)
-    return Products.pick(evidence, rows, encoded(rows), SIZE, rng)
+    return pick_products(evidence, rows, encoded(rows), SIZE, rng)
 
 
 @pytest.mark.parametrize("seed", range(5))
