@@ -170,6 +170,20 @@ def test_an_ordered_grade_never_seen_at_one_end_follows_its_trend():
     assert np.mean([each["rank"][years > 23] <= "c" for each in completions(gappy)]) < 0.02
 
 
+def test_an_ordered_category_keeps_an_effect_that_goes_against_its_order():
+    rng = np.random.default_rng(16)
+    codes, X = rng.integers(5, size=600), rng.normal(size=(600, 12))
+    X[:, 0] += np.array([2, 0, -1, 0, 2])[codes]
+    full = pd.DataFrame(X).add_prefix("x")
+    full["grade"] = pd.Categorical.from_codes(codes, list("abcde"), ordered=True)
+
+    def contrast(table):
+        return table.groupby("grade")["x0"].mean() @ [0.5, 0, -1, 0, 0.5]
+
+    drawn = [contrast(each) for each in completions(full.mask(rng.random(full.shape) < 0.3))]
+    assert abs(np.mean(drawn) - contrast(full)) < 0.45  # 4 errors; read as a number, it loses 1.5.
+
+
 def test_sample_posterior_is_fresh_at_each_call_and_repeats_with_its_seed():
     full = factor_table(150, 3, seed=13)[0]
     row, runs = full[:1] * [1, 1, np.nan], []

@@ -13,7 +13,7 @@ from skbayes_latent.models.columns.curves import STRAIGHT, Knots
 from skbayes_latent.models.columns.shapes import Shape
 from skbayes_latent.models.gaussian.truncation import truncated_moments
 
-OFFSETS = np.array([0.02, 0.2, 2.0])
+OFFSETS = np.array([0.01, 0.05, 0.2, 0.7, 2.5])
 """How far a root or a logarithm starts beyond the short side, in distances to the median."""
 WIDTHS = np.array([0.5, 1.5, 4.0])
 """Where two tails turn logarithmic, in median absolute deviations."""

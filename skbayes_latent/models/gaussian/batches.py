@@ -98,7 +98,7 @@ class Batch:
         return moments
 
     @cached_property
-    def _observed_shares(self) -> Floats:
+    def observed_shares(self) -> Floats:
         return np.maximum(1 - np.isnan(self.rows).mean(axis=0), 1 / len(self))
 
     @cached_property
@@ -133,7 +133,7 @@ class Batch:
         if len(complete) >= size + SPARE_ROWS:
             stages.append(sample._varied(rng.permutation(complete)[: max(FIRST_ROWS, 3 * size)]))
         missing = np.isnan(sample.rows)
-        order = np.argsort(missing @ (1 / sample._observed_shares) + 0.01 * rng.random(len(sample)))
+        order = np.argsort(missing @ (1 / sample.observed_shares) + 0.01 * rng.random(len(sample)))
         seen = ~missing[order]
         # A row is needed once any of its dimensions has had fewer rows than the quota.
         turns = np.where(seen, np.cumsum(seen, axis=0), len(seen) + 1).min(
@@ -162,7 +162,7 @@ class Batch:
         if n_rows >= len(self):
             return self
         scores = rng.random(len(self))
-        for column in np.flatnonzero(self._observed_shares < SPARSE_SHARE):
-            favour = self._observed_shares[column] / SPARSE_SHARE
+        for column in np.flatnonzero(self.observed_shares < SPARSE_SHARE):
+            favour = self.observed_shares[column] / SPARSE_SHARE
             scores = np.where(np.isnan(self.rows[:, column]), scores, scores * favour)
         return self.take(np.sort(np.argpartition(scores, n_rows)[:n_rows]))

@@ -64,6 +64,12 @@ def most_excess(size: int, n_rows: float) -> float:
     return size * (ROWS_PER_DIMENSION * size / n_rows) ** 2
 
 
+def excess_limit(batch: Batch) -> float:
+    """A weakened prior understates the noise of a column that few rows show, so it decides."""
+    size, n_sparsest = batch.rows.shape[1], len(batch) * batch.observed_shares.min(initial=1.0)
+    return max(most_excess(size, batch.n_paired), min(most_excess(size, n_sparsest), LEAST_EXCESS))
+
+
 def start_gaussian(gaussian: Gaussian, scatter: Floats, n_rows: float, limit: float) -> None:
     """Set the walkers to the best prior on a grid, and to the precision that it gives.
 

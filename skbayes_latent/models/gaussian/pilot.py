@@ -11,7 +11,7 @@ from skbayes_latent.models.gaussian.batches import FIRST_ROWS, Batch
 from skbayes_latent.models.gaussian.one_gaussian import (
     Gaussian,
     complete,
-    most_excess,
+    excess_limit,
     new_gaussian,
     start_gaussian,
     sweep,
@@ -71,7 +71,7 @@ def run_pilot(batch: Batch, rng: np.random.Generator, n_sweeps: float = N_SWEEPS
     """Start on the batch's fullest rows, and then sweep all of it."""
     size = batch.rows.shape[1]
     gaussian, entries = new_gaussian(size), lane_zeros(batch.n_gaps)
-    limit, stages = most_excess(size, batch.n_paired), batch.fullest(rng)
+    limit, stages = excess_limit(batch), batch.fullest(rng)
     first = stages[0] if stages else batch  # A wide table has no rows much fuller than the rest.
     start_gaussian(gaussian, first.observed_moments[1:, 1:], len(first), limit)
     for stage in stages:

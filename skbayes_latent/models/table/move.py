@@ -57,7 +57,7 @@ class TableMove(Settling):
         """The last stage ends with at least `closing` sweeps, and has two before those."""
         self.table, self.n_sweeps, self.closing = table, n_sweeps, closing
         self.size, self.levels = table.batch.rows.shape[1], table.encoding.levels
-        self.limit = one_gaussian.most_excess(self.size, table.batch.n_paired)
+        self.limit = one_gaussian.excess_limit(table.batch)
 
     def run_pilot(self, rng: np.random.Generator) -> Pilot:
         """Begin the first stage, and return a Gaussian for each walker to start from."""
