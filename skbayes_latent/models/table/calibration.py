@@ -19,8 +19,8 @@ from skbayes_latent.models.table.mixture import replicate
 from skbayes_latent.models.table.move import State
 
 FEWEST_CELLS = 30
-SHARPNESSES = (0.1, 1.5)
-"""The range of the share of the model's noise that a link passes on."""
+LEAST_SHARPNESS = 0.1
+"""A link passes on at least this share of the model's noise, and never adds any."""
 LEAST_LOSS = 0.01
 """Noise that costs replicas less of their covariance with their means cannot show that share."""
 SPIKE = 0.15
@@ -86,7 +86,7 @@ def _sharpness(values: Floats, means: Floats, centres: Floats, noise: Floats) ->
     if not 0 < whole < (1 - LEAST_LOSS) * exact or wanted <= 0:
         return 1.0
     ratio = max(0.0, (exact / wanted) ** 2 - 1) / ((exact / whole) ** 2 - 1)
-    return float(np.clip(np.sqrt(ratio), *SHARPNESSES))
+    return float(np.clip(np.sqrt(ratio), LEAST_SHARPNESS, 1.0))
 
 
 def _matched(curve: Knots, values: Floats, atoms: Floats, drawn: Floats, spike: float) -> Knots:
