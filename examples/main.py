@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_diabetes
+from sklearn.impute import IterativeImputer, SimpleImputer
 from sklearn.linear_model import BayesianRidge
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -12,9 +13,6 @@ from sklearn.preprocessing import StandardScaler
 
 from skbayes_latent import BayesianImputer, BayesianMissingRegressor
 
-with warnings.catch_warnings(action="ignore"):  # The first import is needless from 1.10 on.
-    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-    from sklearn.impute import IterativeImputer, SimpleImputer
 warnings.filterwarnings("ignore", r"\[IterativeImputer\] Early stopping")
 
 full, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)

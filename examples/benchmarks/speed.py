@@ -15,7 +15,6 @@ import warnings
 import numpy as np
 import pandas as pd
 import polars as pl
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 from sklearn.linear_model import BayesianRidge
 from sklearn.model_selection import cross_validate
@@ -121,7 +120,7 @@ def wide():
 def startup():
     data = "import numpy; X = numpy.random.lognormal(size=(300, 5)); X[::3, 0] = numpy.nan"
     programs = {
-        "import IterativeImputer": "from sklearn.experimental import enable_iterative_imputer",
+        "import IterativeImputer": "from sklearn.impute import IterativeImputer",
         "import": "import skbayes_latent",
         "imputer": f"{data}; import skbayes_latent as s; s.BayesianImputer().fit_transform(X)",
         "regressor": f"{data}; import skbayes_latent as s; "

@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pooled import correlated, pooled_coverage
 from scipy import stats
 from sklearn.datasets import load_wine
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from support import (
