@@ -181,7 +181,7 @@ def test_an_ordered_category_keeps_an_effect_that_goes_against_its_order():
         return table.groupby("grade")["x0"].mean() @ [0.5, 0, -1, 0, 0.5]
 
     drawn = [contrast(each) for each in completions(full.mask(rng.random(full.shape) < 0.3))]
-    assert abs(np.mean(drawn) - contrast(full)) < 0.45  # 4 errors; read as a number, it loses 1.5.
+    assert abs(np.mean(drawn) - contrast(full)) < 0.45  # Read as a number, it loses half.
 
 
 def test_sample_posterior_is_fresh_at_each_call_and_repeats_with_its_seed():

@@ -13,7 +13,6 @@ from skbayes_latent.models.predictive.predictive import Predictive
 from skbayes_latent.models.sampling.driver import Sampling
 from skbayes_latent.models.simd.lanes import WIDTH
 from skbayes_latent.models.table.fitting import fit_table
-from skbayes_latent.models.table.mixture_move import MixtureMove
 from skbayes_latent.models.table.preparing import Prepared
 
 
@@ -47,11 +46,10 @@ def _pack(prepared: Prepared, query: Query, size: int, seed: int) -> tuple[Float
     # A factor model has one mode, and a walker's draws of it are next to independent.
     shape = (2, -(-size // 2)) if prepared.is_wide else (size, 1)
     fit = fit_table(prepared, Sampling(seed, *shape), imputing=True)
-    move, batch = fit.result.models[0], prepared.table.batch
-    products = move.own_products() if isinstance(move, MixtureMove) else []
+    products = [each.products for each in fit.states if each.products]
     if products:
         offsets = np.zeros((len(query), size, len(products[0].responses)))
-        for walker, own in enumerate(products):
-            offsets[batch.places, walker] = move.state(walker).offsets[:, own.responses]
+        for walker, (own, state) in enumerate(zip(products, fit.states, strict=True)):
+            offsets[prepared.table.batch.places, walker] = state.offsets[:, own.responses]
         query = replace(query, offsets=offsets)
     return Predictive(fit.model, products).draws(query, size, seed + 1), fit.converged

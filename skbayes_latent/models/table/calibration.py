@@ -34,7 +34,7 @@ def mixture_replicas(
     states: list[State], codes: Integers, dimensions: Integers, rng: np.random.Generator
 ) -> Replicas:
     found = np.empty((len(dimensions), 3, len(states), len(codes)), dtype=np.float32)
-    for walker, (rows, offsets, _, mixture) in enumerate(states):
+    for walker, (rows, offsets, _, mixture, _) in enumerate(states):
         own = replicate(rows - offsets, codes, mixture, dimensions, rng)
         own[:2] += rows.T[dimensions]
         found[:, :, walker] = own.swapaxes(0, 1)

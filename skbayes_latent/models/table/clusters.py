@@ -95,7 +95,7 @@ def fit_clusters(
         cluster_values(batch.rows[:, is_trait], own, n_groups),
     )
     plan = Plan(WIDTH, 1, int(np.clip(n_packs, 1, MOST_PACKS)), thin=THIN)
-    result = sample(move, plan, Sampling(int(rng.integers(2**63))))
+    result = sample(move, plan, Sampling(None).reseeded(rng))
     levels = np.concatenate(result.draws["levels"].swapaxes(0, 1))
     deviations = levels.std(axis=(0, 1))
     kept = np.sort(np.argsort(-deviations)[:MOST_LEVELS])

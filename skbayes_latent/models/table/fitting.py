@@ -1,5 +1,6 @@
 """Fit a prepared table: sample, and calibrate. All that is random is done afresh by each run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,6 +19,7 @@ from skbayes_latent.models.table.level_calibration import calibrate_levels
 from skbayes_latent.models.table.links import find_links
 from skbayes_latent.models.table.mixture import Mixture, as_mixture
 from skbayes_latent.models.table.model import TableModel
+from skbayes_latent.models.table.move import State
 from skbayes_latent.models.table.preparing import Prepared
 
 MOST_TRACED = 100
@@ -32,6 +34,8 @@ class TableFit:
     converged: bool
     traced: Integers
     """(dimension of the trace): its column, or -1"""
+    states: Sequence[State] = ()
+    """The walkers' last, on the rows that were calibrated."""
 
     @property
     def trace(self) -> dict[tuple[str, int | None], Floats]:
@@ -85,7 +89,8 @@ def fit_table(prepared: Prepared, sampling: Sampling, *, imputing: bool = False)
     traced[encoding.levels.n_dimensions : encoding.n_dimensions] = encoding.numeric
     encoding = _bounded(encoding, prepared.data.bounds)
     model = TableModel(encoding, draws, centre, prepared.support, clusters=clusters)
-    return TableFit(model, result, settled and all(each.settled for each in result.models), traced)
+    settled = settled and all(each.settled for each in result.models)
+    return TableFit(model, result, settled, traced, states)
 
 
 def _fit_wide(prepared: Prepared, sampling: Sampling, rng: np.random.Generator) -> TableFit:

@@ -23,7 +23,6 @@ class GaussianMove(TableMove):
         gaussian = Gaussian.within(self.layout.lanes(positions))
         for target, source in zip(gaussian, self.run_pilot(rng).gaussian, strict=True):
             target[:] = source
-        np.minimum(gaussian.excess, max(self.limit, one_gaussian.LEAST_EXCESS), out=gaussian.excess)
         return positions
 
     def update(self, positions: Floats, rng: np.random.Generator) -> None:

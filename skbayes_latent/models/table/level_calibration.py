@@ -57,7 +57,7 @@ def _blended(
     the probabilities that it gives the `rows`, shaped (row, level)."""
     span, dimensions = levels.spans()[column]
     embedding, all_centres, evidence = levels.embedding(span, dimensions), [], []
-    for completed, offsets, labels, mixture in states:
+    for completed, offsets, labels, mixture, _ in states:
         net, k = completed[rows] - offsets[rows], labels[rows]
         pulls = np.array(
             [gradients(net, k, mixture, d) for d in range(dimensions.start, dimensions.stop)]
@@ -70,13 +70,13 @@ def _blended(
         constants = mixture.corrections[:, span] - 0.5 * np.vecdot(embedded, embedding)
         evidence.append((embedded[k, codes] - pulls) @ embedding.T + constants[k])
         all_centres.append(centres)
-    centres = np.array(all_centres)
+    centres, logs = np.array(all_centres), np.array(evidence)
     bayes, linear = (
         level_probabilities(
             levels._replace(blends=np.full(len(levels.blends), each)),
             np.full(len(rows), column),
             centres,
-            np.array(evidence),
+            logs,
         )
         for each in (0.0, 1.0)
     )

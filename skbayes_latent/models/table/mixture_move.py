@@ -4,7 +4,6 @@ from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
-from scipy.special import chdtri
 
 from skbayes_latent._typing import Draws, Floats, Integers
 from skbayes_latent.models.gaussian import one_gaussian
@@ -19,14 +18,8 @@ from skbayes_latent.models.table.mixture import Mixture, as_mixture, count_rows
 from skbayes_latent.models.table.move import Encoded, State, TableMove
 from skbayes_latent.models.table.products import Products
 
-CONCENTRATION, OUTLIER_CONCENTRATION = 10.0, 0.2
-"""The weights' Dirichlet prior. It keeps learned components many and local, and outliers few."""
-FAR_CHANCE = 1e-12
-"""A row starts as an outlier if the overall Gaussian gives so far a row this chance."""
 PRODUCT_SWEEPS = 8
 """Products join a walker for this many last sweeps, once its components have found their rows."""
-TIE_VARIANCE = 1e-4
-"""The least that a component has in a dimension with point masses."""
 
 
 class MixtureMove(TableMove):
@@ -41,16 +34,10 @@ class MixtureMove(TableMove):
         closing = PRODUCT_SWEEPS * (2 if n_components == 1 else 1) * bool(n_factors)
         super().__init__(table, n_sweeps, closing)
         self.n_components, self.n_factors, size = n_components, n_factors, self.size
-        encoding, first_number = table.encoding, self.levels.n_dimensions
         self.noise = np.full(size, VARIANCE_FLOOR)
-        self.noise[table.first : first_number] += components.EMBEDDING_FLOOR
-        has_ties = table.has_ties & ~encoding.relations.involved
-        self.noise[first_number + np.flatnonzero(has_ties)] += TIE_VARIANCE
-        self.concentrations = np.repeat(
-            [CONCENTRATION, OUTLIER_CONCENTRATION],
-            [n_components, N_OUTLIER_COMPONENTS * (n_components > 1)],
-        )
-        total = len(self.concentrations)
+        self.noise[table.first : self.levels.n_dimensions] += components.EMBEDDING_FLOOR
+        total = n_components + N_OUTLIER_COMPONENTS * (n_components > 1)
+        self.concentrations = np.ones(total)
         self.layout = one_gaussian.gaussian_layout(
             size,
             component_excess=(1,),
@@ -67,9 +54,7 @@ class MixtureMove(TableMove):
     def start(self, n_walkers: int, rng: np.random.Generator) -> Floats:
         pilot, positions = self.run_pilot(rng), self.layout.zeros(n_walkers)
         parts, self.products, self.waiting = self.layout.split(positions), [], []
-        for target, source in zip(Gaussian.within(parts), pilot.gaussian, strict=True):
-            target[:] = np.moveaxis(source, -1, 0)[:n_walkers]
-        np.minimum(parts.excess, max(self.limit, one_gaussian.LEAST_EXCESS), out=parts.excess)
+        _from_lanes(pilot.gaussian, parts)
         self._take_rows(parts, pilot)
         if self.censored.rows:  # Else a component would take the cells on their bounds, and stay.
             for _ in range(self.censored.n_sweeps):
@@ -105,10 +90,6 @@ class MixtureMove(TableMove):
         labels, means[: self.n_components, first:] = starts.k_means(
             rows[:, first:] + rows[:, :first] @ slopes.T, self.n_components, rng
         )
-        if self.n_components > 1:  # A typo that started in a small component would take it over.
-            offsets = rows - parts.mean[walker]
-            is_far = np.vecdot(offsets @ precision, offsets) > chdtri(self.size, FAR_CHANCE)
-            labels[is_far] = self.n_components + 1
         parts.labels[walker, : len(rows)], moments = labels, count_rows(rows, labels, means)
         within = moments[: self.n_components].sum(axis=0)[1:, 1:] / len(rows) + np.diag(self.noise)
         parts.component_excess[walker] = excess = max(self.size, one_gaussian.LEAST_EXCESS)
@@ -138,8 +119,7 @@ class MixtureMove(TableMove):
         )
         self.moments, gaussian = _about_zero(moments, mixtures.means), _in_lanes(parts)
         one_gaussian.update_gaussian(gaussian, pack(self.moments)[0], self.limit, rng)
-        for target, source in zip(Gaussian.within(parts), gaussian, strict=True):
-            target[:] = np.moveaxis(source, -1, 0)[: len(target)]
+        _from_lanes(gaussian, parts)
         return moments
 
     def _draw_rows(
@@ -150,7 +130,7 @@ class MixtureMove(TableMove):
         net, censored = rows, self.censored.dimensions
         draw = partial(draw_in_blocks, self.censored.held, labels, mixture, rng)
         if self.products:
-            own = self.products[walker]._replace(coef=parts.coef[walker])
+            own = self._own_products(parts, walker)
             net = own.move_rows(self.batch, self.reference, rows, labels, mixture, draw, rng)
         else:
             labels = draw(rows)
@@ -217,13 +197,12 @@ class MixtureMove(TableMove):
         (rows, labels), mixture = self._rows(parts, walker), _mixture(parts).at(walker)
         if not self.products:
             return State(rows, np.broadcast_to(0.0, rows.shape), labels, mixture)
-        own, offsets = self.own_products()[walker], np.zeros_like(rows)
+        own, offsets = self._own_products(parts, walker), np.zeros_like(rows)
         offsets[:, own.responses] = own.offsets(rows)
-        return State(rows, offsets, labels, mixture)
+        return State(rows, offsets, labels, mixture, own)
 
-    def own_products(self) -> list[Products]:
-        every = zip(self.products, self.layout.split(self.positions).coef, strict=False)
-        return [own._replace(coef=coef) for own, coef in every]
+    def _own_products(self, parts: SimpleNamespace, walker: int) -> Products:
+        return self.products[walker]._replace(coef=parts.coef[walker])
 
 
 def _mixture(parts: SimpleNamespace) -> Mixture:
@@ -233,6 +212,11 @@ def _mixture(parts: SimpleNamespace) -> Mixture:
 def _in_lanes(parts: SimpleNamespace) -> Gaussian:
     """Return a copy of the walkers' overall Gaussians."""
     return Gaussian(*(pack(each)[0] for each in Gaussian.within(parts)))
+
+
+def _from_lanes(gaussian: Gaussian, parts: SimpleNamespace) -> None:
+    for target, source in zip(Gaussian.within(parts), gaussian, strict=True):
+        target[:] = np.moveaxis(source, -1, 0)[: len(target)]
 
 
 def _about_zero(moments: Floats, means: Floats) -> Floats:

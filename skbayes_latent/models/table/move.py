@@ -14,6 +14,7 @@ from skbayes_latent.models.gaussian.pilot import Pilot, effort, first_rows, run_
 from skbayes_latent.models.sampling.warmup import Settling
 from skbayes_latent.models.table.censoring import Censoring
 from skbayes_latent.models.table.mixture import Mixture
+from skbayes_latent.models.table.products import Products
 
 GROWTH = 4
 """Each stage sees this many times the rows of the last, in a third of the sweeps."""
@@ -40,9 +41,12 @@ class State(NamedTuple):
     """(row, dimension): what products add to the means; it may be broadcast"""
     labels: Integers
     mixture: Mixture
+    products: Products | None = None
 
     def take(self, rows: Integers) -> State:
-        return State(self.rows[rows], self.offsets[rows], self.labels[rows], self.mixture)
+        return self._replace(
+            rows=self.rows[rows], offsets=self.offsets[rows], labels=self.labels[rows]
+        )
 
 
 class TableMove(Settling):
@@ -63,7 +67,10 @@ class TableMove(Settling):
         """Begin the first stage, and return a Gaussian for each walker to start from."""
         self.batch = first_rows(self.table.batch, rng)
         self._begin(self.n_sweeps * effort(self.batch))
-        return run_pilot(self.batch, rng)
+        pilot = run_pilot(self.batch, rng)
+        excess = pilot.gaussian.excess  # The first rows may have needed more than all of them do.
+        np.minimum(excess, max(self.limit, one_gaussian.LEAST_EXCESS), out=excess)
+        return pilot
 
     def next_stage(self, positions: Floats) -> bool:
         whole, n_rows = self.table.batch, GROWTH * len(self.batch)
@@ -74,15 +81,14 @@ class TableMove(Settling):
         return True
 
     def _begin(self, n_sweeps: float) -> None:
+        self._n_closing = -np.inf
         if self.batch is self.table.batch:
-            n_sweeps = max(n_sweeps, 2 + self.closing * effort(self.batch))
-        self.begin(n_sweeps, _standard_errors(self.batch))
+            self._n_closing = self.closing * effort(self.batch)
+        self.begin(max(n_sweeps, 2 + self._n_closing), _standard_errors(self.batch))
 
     @property
     def is_closing(self) -> bool:
-        return (
-            self.batch is self.table.batch and self.n_left <= self.closing * effort(self.batch) + 1
-        )
+        return self.n_left <= self._n_closing + 1
 
     def summarise(self, positions: Floats) -> Floats:
         """Return what no relabelling of components changes: each dimension's mean, then each

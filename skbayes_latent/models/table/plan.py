@@ -22,6 +22,12 @@ different modes, so many short runs fill better than a few long ones."""
 THIN = 2
 
 
+def storable(table: Encoded) -> int:
+    """Return how many components a fit may keep, over all its draws."""
+    size = table.batch.rows.shape[1]
+    return STORED_NUMBERS // (size * size + len(table.encoding.levels.values) + 1)
+
+
 def table_move(table: Encoded, n_components: int, *, with_products: bool) -> TableMove:
     n_factors = count_factors(table.batch) if with_products else 0
     if n_components == 1 and not n_factors and not len(table.censoring.dimensions):
@@ -32,8 +38,7 @@ def table_move(table: Encoded, n_components: int, *, with_products: bool) -> Tab
 
 def table_plan(move: TableMove, n_components: int, sampling: Sampling) -> Plan:
     in_lanes = isinstance(move, GaussianMove)
-    numbers = n_components * (move.size**2 + len(move.levels.values)) + 1
-    n_packs = np.clip(STORED_NUMBERS // numbers, WIDTH, N_STORED) // WIDTH
+    n_packs = np.clip(storable(move.table) // n_components, WIDTH, N_STORED) // WIDTH
     affordable = ROW_SWEEPS / (WIDTH * len(move.table.batch) * move.n_sweeps)
     n_walkers = sampling.n_walkers or WIDTH * int(np.clip(affordable * (not in_lanes), 1, n_packs))
     return Plan(

@@ -15,7 +15,7 @@ ROWS_PER_PRODUCT = 4
 """Of the rows that show a pair of columns."""
 MOST_DIMENSIONS = 100
 """There are p^3 products to score."""
-PRIOR_WIDTH = 30.0
+PRIOR_WIDTH = 60.0
 """The squares of the Cauchy scales of one kind of product add up to this, in the noise's variance
 over the rows. The kinds are two numbers, a number and a level, and two levels."""
 LEVEL_WEIGHT = 0.5
@@ -61,7 +61,11 @@ def find_evidence(pilot: Pilot, table: Encoded, *, is_mixture: bool) -> Floats:
     kinds, gaps = is_coarse + 1 * is_coarse[:, None], np.isnan(pilot.batch.rows).mean(axis=0)
     n_alike = np.bincount(kinds[pairs], minlength=3).clip(1)[kinds]
     odds = (gaps + gaps[:, None] + gaps[:, None, None]) / n_alike
-    return np.where(is_term, evidence + np.log(odds + 1e-9), -np.inf)
+    # Heredity: an interaction is likelier where both of its factors have main effects.
+    roots = np.sqrt(np.diagonal(pilot.precision))
+    ties = same @ (pilot.precision / roots / roots[:, None]) ** 2 @ same + 1 / len(pilot.batch)
+    odds *= ties[:, None] * ties[..., None]
+    return np.where(is_term, evidence + np.log(odds + 1e-300), -np.inf)
 
 
 def pick_products(

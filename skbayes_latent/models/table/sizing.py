@@ -12,7 +12,7 @@ from skbayes_latent.models.table.blocks import BLOCK_SIZE
 from skbayes_latent.models.table.mixture import Mixture, as_mixture
 from skbayes_latent.models.table.mixture_move import MixtureMove
 from skbayes_latent.models.table.move import Encoded
-from skbayes_latent.models.table.plan import STORED_NUMBERS
+from skbayes_latent.models.table.plan import storable
 
 ROWS_PER_DIMENSION, FEWEST_ROWS = 1.3, 5.0
 """Rows that show a pair of columns, for each component: so many a dimension, or the fewest."""
@@ -30,7 +30,7 @@ def choose_size(table: Encoded, numbers: Integers, rng: np.random.Generator) -> 
     batch, levels = table.batch, table.encoding.levels
     size = batch.rows.shape[1]
     supported = batch.n_paired / max(FEWEST_ROWS, ROWS_PER_DIMENSION * (size - table.first / 2))
-    stored = STORED_NUMBERS // (WIDTH * (size * size + len(levels.values) + 1))
+    stored = storable(table) // WIDTH
     count = min(int(supported), stored, BLOCK_SIZE)
     if count < 3 or not len(numbers):
         return 1
