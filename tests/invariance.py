@@ -84,7 +84,8 @@ def held_gaussian_move(table, n_components, mean, precision, n_walkers, n_factor
     move = MixtureMove(table, n_components, 1, n_factors)
     move.batch, move.censored = table.batch, table.censoring.on(table.batch)
     move.products = move.waiting = []
-    move._begin(1)
+    move.begin(1)
+    move._n_closing = np.inf
     positions = move.layout.zeros(n_walkers)
     parts = move.layout.split(positions)
     parts.mean[:], parts.precision[:], parts.excess[:] = mean, precision, OVERALL_EXCESS

@@ -4,6 +4,7 @@ from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
+from scipy.special import chdtri
 
 from skbayes_latent._typing import Draws, Floats, Integers
 from skbayes_latent.models.gaussian import one_gaussian
@@ -18,8 +19,14 @@ from skbayes_latent.models.table.mixture import Mixture, as_mixture, count_rows
 from skbayes_latent.models.table.move import Encoded, State, TableMove
 from skbayes_latent.models.table.products import Products
 
+CONCENTRATION, OUTLIER_CONCENTRATION = 10.0, 0.2
+"""The weights' Dirichlet prior. It keeps learned components many and local, and outliers few."""
+FAR_CHANCE = 1e-12
+"""A row starts as an outlier if the overall Gaussian gives so far a row this chance."""
 PRODUCT_SWEEPS = 8
 """Products join a walker for this many last sweeps, once its components have found their rows."""
+TIE_VARIANCE = 1e-4
+"""The least that a component has in a dimension with point masses."""
 
 
 class MixtureMove(TableMove):
@@ -34,10 +41,16 @@ class MixtureMove(TableMove):
         closing = PRODUCT_SWEEPS * (2 if n_components == 1 else 1) * bool(n_factors)
         super().__init__(table, n_sweeps, closing)
         self.n_components, self.n_factors, size = n_components, n_factors, self.size
+        encoding, first_number = table.encoding, self.levels.n_dimensions
         self.noise = np.full(size, VARIANCE_FLOOR)
-        self.noise[table.first : self.levels.n_dimensions] += components.EMBEDDING_FLOOR
-        total = n_components + N_OUTLIER_COMPONENTS * (n_components > 1)
-        self.concentrations = np.ones(total)
+        self.noise[table.first : first_number] += components.EMBEDDING_FLOOR
+        has_ties = table.has_ties & ~encoding.relations.involved
+        self.noise[first_number + np.flatnonzero(has_ties)] += TIE_VARIANCE
+        self.concentrations = np.repeat(
+            [CONCENTRATION, OUTLIER_CONCENTRATION],
+            [n_components, N_OUTLIER_COMPONENTS * (n_components > 1)],
+        )
+        total = len(self.concentrations)
         self.layout = one_gaussian.gaussian_layout(
             size,
             component_excess=(1,),
@@ -90,6 +103,10 @@ class MixtureMove(TableMove):
         labels, means[: self.n_components, first:] = starts.k_means(
             rows[:, first:] + rows[:, :first] @ slopes.T, self.n_components, rng
         )
+        if self.n_components > 1:  # A typo that started in a small component would take it over.
+            offsets = rows - parts.mean[walker]
+            is_far = np.vecdot(offsets @ precision, offsets) > chdtri(self.size, FAR_CHANCE)
+            labels[is_far] = self.n_components + 1
         parts.labels[walker, : len(rows)], moments = labels, count_rows(rows, labels, means)
         within = moments[: self.n_components].sum(axis=0)[1:, 1:] / len(rows) + np.diag(self.noise)
         parts.component_excess[walker] = excess = max(self.size, one_gaussian.LEAST_EXCESS)
