@@ -6,7 +6,12 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from skbayes_latent import ABOAlleleBayes, BayesianImputer, BayesianMissingRegressor
+from skbayes_latent import (
+    ABOAlleleBayes,
+    BayesianImputer,
+    BayesianMissingClassifier,
+    BayesianMissingRegressor,
+)
 from skbayes_latent.models.simd import cache
 from skbayes_latent.models.simd.compiler import KERNELS, is_stored
 
@@ -28,12 +33,13 @@ def call_every_kernel() -> None:
     imputer.score(mixed)
     BayesianImputer(max_value=[0, np.inf]).fit(np.c_[np.where(y < 0, np.nan, y), normal[:, 0]])
 
-    for X, prior in ((normal, "flat"), (mixed, "auto")):
-        regressor = BayesianMissingRegressor(prior=prior, n_draws=8, random_state=0).fit(X, y)
+    for X, prior, own in ((normal, "flat", y), (mixed, "auto", np.exp(y))):
+        regressor = BayesianMissingRegressor(prior=prior, n_draws=8, random_state=0).fit(X, own)
         regressor.predict(X)
         regressor.predict_interval(X)
-        regressor.sample_imputations(X, 2, y=y)
+        regressor.sample_imputations(X, 2, y=own)
 
+    BayesianMissingClassifier(n_draws=8, random_state=0).fit(normal, y > 0)
     ABOAlleleBayes(n_draws=8, random_state=0).fit([[186, 38, 13, 284]])
 
 

@@ -54,8 +54,11 @@ def answers(model):
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_stored_estimators_give_their_old_answers(version):
     for model, expected in pickle.loads((FOLDER / f"format_{version}.pkl").read_bytes()):
-        for now, then in zip(answers(model), expected, strict=True):
-            assert_allclose(now, then, rtol=1e-4)
+        # Older regressions are restated, and predict from other draws. Their y has an sd near one.
+        is_restated = version < 3 and hasattr(model, "coef_")
+        for number, (now, then) in enumerate(zip(answers(model), expected, strict=True)):
+            is_prediction = is_restated and 4 <= number < len(expected) - 1
+            assert_allclose(now, then, rtol=1e-4, atol=is_prediction / np.sqrt(128))
         assert type(model)(**model.get_params()).get_params().keys() == model.get_params().keys()
 
 

@@ -7,7 +7,6 @@ The tests run small versions of each. The imputer's are in pooled.py.
 """
 
 import argparse
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -20,32 +19,29 @@ from threadpoolctl import threadpool_limits
 
 from skbayes_latent import BayesianMissingClassifier, BayesianMissingRegressor
 from skbayes_latent.models.columns.encoding import describe_columns, indicator_encoding
-from skbayes_latent.models.gaussian.batches import Batch
-from skbayes_latent.models.gaussian.pilot import run_pilot
+from skbayes_latent.models.outcomes.logistic import Logistic
+from skbayes_latent.models.outcomes.normal import Normal
 from skbayes_latent.models.predictive.blocks import Query
 from skbayes_latent.models.predictive.predictive import Predictive
 from skbayes_latent.models.regression import priors
-from skbayes_latent.models.regression.collapsed import Options
-from skbayes_latent.models.regression.collapsed_move import CollapsedMove
 from skbayes_latent.models.regression.designs import PlainDesign
 from skbayes_latent.models.regression.formulas import FormulaDesign
 from skbayes_latent.models.regression.gap_step import GapStep
-from skbayes_latent.models.regression.logistic import Logistic
-from skbayes_latent.models.regression.matrix import Standard
-from skbayes_latent.models.regression.move import RegressionMove
-from skbayes_latent.models.regression.normal import Normal
-from skbayes_latent.models.regression.outcomes import Problem
-from skbayes_latent.models.regression.predictors import Predictors
-from skbayes_latent.models.sampling.driver import Sampling, sample
+from skbayes_latent.models.regression.matrix import ModelMatrix, Standard
+from skbayes_latent.models.regression.move import Completion, RegressionMove
+from skbayes_latent.models.regression.problem import Clustering, Problem
+from skbayes_latent.models.regression.table_chain import LearnedTable
+from skbayes_latent.models.sampling.driver import Plan, Sampling, sample
 from skbayes_latent.models.simd.lanes import WIDTH
+from skbayes_latent.models.table.censoring import Censoring
 from skbayes_latent.models.table.mixture import as_mixture
 from skbayes_latent.models.table.model import TableModel
+from skbayes_latent.models.table.move import Encoded
 
 # Ranks. Parameters drawn from the prior are one more draw from the posterior of the data that they
 # give, so their rank among independent walkers is uniform.
 
 N_ROWS, N_RANKED = 50, 7
-COVARIANCE = np.array([[1.0, 0.5], [0.5, 1.0]])
 COEF, INTERCEPT = np.array([1.0, -0.05, 20.0, 0.0]), 3.0
 UNITS = np.array([1.0, 10.0, 0.05, 2.0])
 
@@ -56,72 +52,91 @@ def _ridge_coefficients(size, rng):
     return rng.normal(size=size) * np.sqrt(r2 / (1 - r2) / size)
 
 
-def _last_draws(move, n_warmup, rng):
-    plan = replace(move.plan(N_RANKED, 1), n_warmup=n_warmup)
-    draws = sample(move, plan, Sampling(int(rng.integers(2**31)))).draws
-    return {name: each[:, 0].reshape(N_RANKED, -1) for name, each in draws.items()}
-
-
-def regressor_ranks(rng, move=CollapsedMove, size=3):
-    """The collapsed move, which also samples the predictors' Gaussian."""
+def _rows(size, rng):
+    """Draw a covariance from the table model's prior. Its mean and level are all but invariant."""
     freedom = size * (1 + np.exp(rng.logistic()))
     covariance = stats.invwishart.rvs(freedom, freedom * np.eye(size), random_state=rng)
     X = rng.multivariate_normal(np.zeros(size), covariance, N_ROWS, check_valid="ignore")
-    coef = _ridge_coefficients(size, rng)
-    y = X @ coef + rng.normal(size=N_ROWS)
-    batch = Batch.of(np.column_stack([hide_by_outcome(rng, X, y), y]))
-    options = Options(True, True, True, 1e6, np.zeros(size + 1))
-    draws = _last_draws(move(batch, options, run_pilot(batch, rng)), 60, rng)
-    return (draws["theta"] < [*coef, 0.0, 1.0]).sum(axis=0)
+    return X, np.linalg.inv(covariance)
 
 
-def _general_draws(X, y, design, standard, outcome, prior, step, rng):
-    """Run the general move. It holds its table model fixed, so that is the true Gaussian here."""
-    numeric = np.zeros(len(COVARIANCE), dtype=bool)
+def _last_draws(X, y, design, standard, outcome, prior, rng, clustering=None):
+    """Run the whole sampler, on columns that are not standardised. It learns their Gaussian too."""
+    size, numeric = X.shape[1], np.zeros(X.shape[1], dtype=bool)
     encoding = indicator_encoding(describe_columns(X, numeric), numeric)
-    origins, units = encoding.scales.origins, encoding.scales.units
-    precision = np.linalg.inv(COVARIANCE) * np.outer(units, units)
-    truth = as_mixture((-origins / units)[None], precision[None], encoding.levels)
-    predictors = Predictors(Predictive(TableModel(encoding, truth, truth)), len(COVARIANCE))
-    gaps = step(predictors, design, standard, Query(X), y)
-    entries = gaps.matrix.entries(predictors.given(Query(X), y, WIDTH, rng))
-    move = RegressionMove(Problem(gaps.matrix, y, prior, None), outcome, gaps, entries)
-    return _last_draws(move, 40, rng)
+    scales = encoding.scales._replace(origins=np.zeros(size), units=np.ones(size))
+    encoding = encoding._replace(scales=scales)
+    first = as_mixture(
+        np.zeros((1, size)), np.diag(np.nanvar(X, axis=0) ** -1)[None], encoding.levels
+    )
+    table = Predictive(TableModel(encoding, first, first))
+    problem = Problem(ModelMatrix(design, standard, X), y, outcome, prior, clustering)
+    step, none = (
+        GapStep(table, Query(X), problem),
+        Censoring(np.zeros(0, np.intp), np.zeros((len(X), 0, 2))),
+    )
+    chain = LearnedTable(
+        table, Encoded(step.gaps.batch, encoding, 0, none, numeric), step.gaps.batch, 1
+    )
+    chain.limit = 1e6
+    move = RegressionMove(Completion(step, chain), None, 24)
+    result = sample(move, Plan(N_RANKED, 1, 1, width=WIDTH), Sampling(int(rng.integers(2**31))))
+    draws = {name: each[:, 0].reshape(N_RANKED, -1) for name, each in result.draws.items()}
+    precisions = result.models[0].table.packs.precisions[0, 0, ..., :N_RANKED]
+    return draws | {
+        "tie": precisions[0, 1, :, None] / np.sqrt(precisions[0, 0] * precisions[1, 1])[:, None]
+    }
+
+
+def _ranks(draws, precision, **truths):
+    truths["tie"] = precision[0, 1] / np.sqrt(precision[0, 0] * precision[1, 1])
+    return np.concatenate([(draws[name] < truth).sum(axis=0) for name, truth in truths.items()])
 
 
 def _unscaled(size, intercept):
     return Standard(np.arange(size), np.zeros(size), np.ones(size), intercept)
 
 
-def formula_ranks(rng, step=GapStep):
-    X = rng.multivariate_normal([0, 0], COVARIANCE, N_ROWS)
-    coef, standard = _ridge_coefficients(3, rng), _unscaled(3, True)
-    y = np.column_stack([X, X.prod(axis=1)]) @ coef + rng.normal(size=N_ROWS)
-    design, prior = FormulaDesign.learn("a * b", ["a", "b"], [None] * 2, X), priors.Ridge(standard)
+def regressor_ranks(rng, formula="a + b + c"):
+    (X, precision), standard = _rows(3, rng), _unscaled(3, True)
+    design, coef = (
+        FormulaDesign.learn(formula, list("abc"), [None] * 3, X),
+        _ridge_coefficients(3, rng),
+    )
+    y = design.matrix(X) @ coef + rng.normal(size=N_ROWS)
     gappy = hide_by_outcome(rng, X, y)
-    draws = _general_draws(gappy, y, design, standard, Normal(), prior, step, rng)
-    return (np.hstack([draws["coef"], draws["noise_std"]]) < [0.0, *coef, 1.0]).sum(axis=0)
+    draws = _last_draws(gappy, y, design, standard, Normal(), priors.Ridge(standard), rng)
+    return _ranks(draws, precision, coef=[0.0, *coef], noise=1.0)
 
 
-def classifier_ranks(rng, step=GapStep, n_classes=2):
+def classifier_ranks(rng, n_classes=2, n_groups=0):
     """It has no intercept, whose wide prior would leave most data sets a single class."""
-    X, outcome = rng.multivariate_normal([0, 0], COVARIANCE, N_ROWS), Logistic(n_classes)
+    (X, precision), outcome = _rows(2, rng), Logistic(n_classes)
     standard, design = _unscaled(2, False), PlainDesign.of([1, 1], np.zeros(2, dtype=bool))
-    prior = priors.Auto(X, design.families, standard, N_ROWS / 2, outcome.scales)
+    prior = priors.Auto(X, design.families, standard, 3, outcome.scales, 2)
     spreads = rng.uniform(*prior.limits) / np.sqrt(rng.chisquare(priors.TAILS, 2) / priors.TAILS)
-    coef = spreads * rng.normal(size=(n_classes - 1, 2))
-    y = 1.0 * (X @ coef.T @ outcome.contrasts + rng.gumbel(size=(N_ROWS, n_classes))).argmax(axis=1)
+    truths = {"coef": spreads * rng.normal(size=(n_classes - 1, 2))}
+    linear, clustering = truths["coef"] @ X.T, None
+    if n_groups:
+        clustering = Clustering(np.arange(N_ROWS) % n_groups, n_groups)
+        truths["level_std"] = 2.5 * np.abs(rng.standard_cauchy(1))
+        linear += (
+            truths["level_std"] * rng.normal(size=(n_classes - 1, n_groups))[:, clustering.groups]
+        )
+    y = outcome.draw(linear, None, rng)
     gappy = np.where(rng.random(X.shape) < 0.2 + 0.2 * (y[:, None] > 0), np.nan, X)
-    draws = _general_draws(gappy, y, design, standard, outcome, prior, step, rng)["coef"]
-    shorter = np.linalg.norm(draws, axis=1) < np.linalg.norm(coef)
-    return np.append((draws < coef.ravel()).sum(axis=0), shorter.sum())
+    draws = _last_draws(gappy, y, design, standard, outcome, prior, rng, clustering)
+    draws["length"] = np.linalg.norm(draws["coef"], axis=1, keepdims=True)
+    truths = {name: each.ravel() for name, each in truths.items()}
+    return _ranks(draws, precision, **truths, length=np.linalg.norm(truths["coef"]))
 
 
 RANKED = {
     "regressor": regressor_ranks,
-    "formula": formula_ranks,
+    "formula": partial(regressor_ranks, formula="a * b"),
     "two classes": classifier_ranks,
     "three classes": partial(classifier_ranks, n_classes=3),
+    "clusters": partial(classifier_ranks, n_groups=8),
 }
 
 

@@ -15,6 +15,11 @@ from skbayes_latent._typing import Draws
 from skbayes_latent.estimators.migrations import FORMAT_VERSION, migrate
 from skbayes_latent.models.sampling.driver import Result
 
+UNSETTLED = (
+    "The walkers were still drifting, or did not agree, when the warm-up ended, so some fills rest "
+    "on very few rows. plot.traces and check_imputation show which."
+)
+
 
 class LatentEstimator(BaseEstimator):
     """An estimator whose pickles say which format they hold."""

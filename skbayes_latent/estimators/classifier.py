@@ -12,7 +12,7 @@ from skbayes_latent.estimators.base import atomic, tail_probabilities
 from skbayes_latent.estimators.reports import arviz_data
 from skbayes_latent.estimators.supervised import SupervisedEstimator
 from skbayes_latent.inputs.outcomes import learn_classes, read_classes
-from skbayes_latent.models.regression.logistic import Logistic
+from skbayes_latent.models.outcomes.logistic import Logistic
 
 
 class BayesianMissingClassifier(ClassifierMixin, SupervisedEstimator):

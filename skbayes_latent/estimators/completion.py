@@ -119,8 +119,10 @@ class TableCompleter(OneToOneFeatureMixin, TransformerMixin, LatentEstimator):
         self._derived_ = derived.as_plain()
         return derived.computed(table)
 
-    def _read_table(self, X: Any, missing_values: Any = np.nan) -> Table:
-        schema, derived, cells = self._schema, self._derived, as_cells(X)
+    def _read_table(
+        self, X: Any, missing_values: Any = np.nan, schema: Schema | None = None
+    ) -> Table:
+        schema, derived, cells = schema or self._schema, self._derived, as_cells(X)
         self._check_names(cells, reset=False)
         table = Table.read(X, cells, schema, missing_values)
         table.warn_of_unseen()

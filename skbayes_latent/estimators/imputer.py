@@ -14,7 +14,7 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from skbayes_latent._typing import Draws, Floats
-from skbayes_latent.estimators.base import atomic, check_choice, check_sampling
+from skbayes_latent.estimators.base import UNSETTLED, atomic, check_choice, check_sampling
 from skbayes_latent.estimators.completion import TableCompleter
 from skbayes_latent.estimators.fresh_seeds import fresh_seed
 from skbayes_latent.estimators.indicator import fitted_indicator
@@ -28,10 +28,6 @@ from skbayes_latent.models.table.mixture import Mixture
 from skbayes_latent.models.table.preparing import Data, Prepared
 
 MAX_COMPONENTS = 1024
-_UNSETTLED = (
-    "The walkers were still drifting, or did not agree, when the warm-up ended, so some fills rest "
-    "on very few rows. plot.traces and check_imputation show which."
-)
 
 
 class BayesianImputer(TableCompleter):
@@ -184,7 +180,7 @@ class BayesianImputer(TableCompleter):
             for (quantity, column), steps in fit.trace.items()
         }
         if not fit.converged:
-            warnings.warn(_UNSETTLED, ConvergenceWarning, stacklevel=3)
+            warnings.warn(UNSETTLED, ConvergenceWarning, stacklevel=3)
         return self
 
     def _check_arguments(self) -> None:
@@ -300,7 +296,7 @@ class BayesianImputer(TableCompleter):
         sampling = replace(self._sampling(), seed=seed)
         fills, settled = impute(Prepared(data, self.n_components_), query, n_draws, sampling)
         if not settled and self.converged_:
-            warnings.warn(_UNSETTLED, ConvergenceWarning, stacklevel=4)
+            warnings.warn(UNSETTLED, ConvergenceWarning, stacklevel=4)
         return fills
 
     def imputation_interval(self, X: Any, level: float = 0.95) -> tuple[Any, Any]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from skbayes_latent.estimators.regression_migration import restate_regression
 from skbayes_latent.inputs.columns import LEVELS, NUMBERS
 from skbayes_latent.models.columns.curves import Curves
 from skbayes_latent.models.columns.shapes import FEW_VALUES
@@ -111,6 +112,8 @@ def _from_format_2(state: State, lineage: set[str]) -> None:
         "pair_tilts": np.zeros(0),
     }
     encoding.update(scales=scales, levels=levels | no_pairs)
+    if "SupervisedEstimator" in lineage:
+        restate_regression(state)
 
 
 def _support_from_format_2(ranges: np.ndarray, loadings: np.ndarray) -> State:

@@ -13,7 +13,7 @@ from skbayes_latent.estimators.coefficients import outcome_scale
 from skbayes_latent.estimators.reports import arviz_data
 from skbayes_latent.estimators.supervised import SupervisedEstimator
 from skbayes_latent.inputs.outcomes import read_outcome
-from skbayes_latent.models.regression.normal import Normal
+from skbayes_latent.models.outcomes.normal import Normal
 
 
 class BayesianMissingRegressor(RegressorMixin, SupervisedEstimator):
@@ -96,8 +96,7 @@ class BayesianMissingRegressor(RegressorMixin, SupervisedEstimator):
         table, groups, intercept = self._learn_predictors(X)
         y = read_outcome(y, len(table.values))
         origin, unit = self._outcome_scale_ = outcome_scale(y, intercept=intercept)
-        outcome = Normal(robust=self.prior == "auto" and groups is None)
-        draws = self._sample(table, groups, intercept, (y - origin) / unit, outcome)
+        draws = self._sample(table, groups, intercept, (y - origin) / unit, Normal())
         draws = {name: unit * each for name, each in draws.items()}
         draws |= {"coef": draws["coef"][:, :, 0], "intercept": origin + draws["intercept"][..., 0]}
         self.posterior_ = self._without_intercept(draws, table)

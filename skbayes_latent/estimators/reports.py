@@ -13,10 +13,12 @@ from skbayes_latent.estimators.base import tail_probabilities
 from skbayes_latent.models.sampling.diagnostics import diagnose
 
 
-def summary_table(draws: Floats, index: Any, level: float, *, coupled: bool) -> pd.DataFrame:
+def summary_table(
+    draws: Floats, index: Any, level: float, *, coupled: bool, nested: bool = False
+) -> pd.DataFrame:
     """Summarise draws shaped (walker, draw, quantity), one row a quantity."""
     lower, upper = np.quantile(draws, tail_probabilities(level), axis=(0, 1))
-    ess, r_hat = diagnose(draws, coupled=coupled)
+    ess, r_hat = diagnose(draws, coupled=coupled, nested=nested)
     columns = {
         "mean": draws.mean(axis=(0, 1)),
         "sd": draws.std(axis=(0, 1)),

@@ -1,33 +1,34 @@
 """What the regressor and the classifier share: a table model, a design and an outcome."""
 
+import warnings
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from skbayes_latent._typing import Draws, Floats, Integers
 from skbayes_latent.estimators import coefficients
-from skbayes_latent.estimators.base import accept, check_choice, check_sampling
+from skbayes_latent.estimators.base import UNSETTLED, accept, check_choice, check_sampling
 from skbayes_latent.estimators.completion import TableCompleter
 from skbayes_latent.estimators.regression_checks import check_plain_columns, check_size
 from skbayes_latent.estimators.reports import summary_table
 from skbayes_latent.estimators.selection import ColumnImportances
+from skbayes_latent.estimators.unnamed import copies_of_y, unreadable
+from skbayes_latent.inputs.columns import CARRIED
 from skbayes_latent.inputs.frames import as_cells
 from skbayes_latent.inputs.names import labels_of
 from skbayes_latent.inputs.tables import Table
+from skbayes_latent.models.outcomes.base import Outcome
 from skbayes_latent.models.predictive.blocks import Query
 from skbayes_latent.models.predictive.predictive import Completer
 from skbayes_latent.models.regression.answers import Answers, Regression
-from skbayes_latent.models.regression.collapsed_answers import CollapsedAnswers, Thetas
-from skbayes_latent.models.regression.collapsed_fitting import fit_collapsed
 from skbayes_latent.models.regression.completing import Completions
 from skbayes_latent.models.regression.designs import PlainDesign
 from skbayes_latent.models.regression.fitting import Task, fit_regression
 from skbayes_latent.models.regression.formulas import FormulaDesign, read_formula
-from skbayes_latent.models.regression.outcomes import Outcome
-from skbayes_latent.models.regression.predictors import Predictors
 from skbayes_latent.models.table.preparing import Data
 
 
@@ -42,8 +43,11 @@ def _formula_levels(table: Table) -> list[np.ndarray | None]:
 
 class SupervisedEstimator(ColumnImportances, TableCompleter):
     posterior_: Draws
-    _answers_: Regression | Thetas
-    _STORED: ClassVar[dict[str, Any]] = TableCompleter._STORED | {"_answers_": Regression | Thetas}
+    _answers_: Regression
+    _completer_: Regression | None
+    _STORED: ClassVar[dict[str, Any]] = TableCompleter._STORED | dict.fromkeys(
+        ["_answers_", "_completer_"], Regression
+    )
 
     def __init__(
         self,
@@ -85,7 +89,7 @@ class SupervisedEstimator(ColumnImportances, TableCompleter):
             return table, groups, bool(self.fit_intercept or coefficients.find_constant(table))
         names = coefficients.column_names(labels_of(as_cells(X)))
         used, as_levels, has_intercept = read_formula(self._formula, names)
-        table, groups = self._learn_table(X, as_levels, np.nan, ~used)
+        table, groups = self._learn_table(X, as_levels, np.nan, unreadable(X, ~used))
         for column in np.flatnonzero(used & table.carried):
             raise ValueError(
                 f"formula names {table.name(column)!r}, which holds the groups, an identifier or "
@@ -104,31 +108,46 @@ class SupervisedEstimator(ColumnImportances, TableCompleter):
 
         `coef` and `intercept` lead with (walker, draw, output).
         """
-        check_size(table, y)
-        data = Data(table.values, table.categorical, table.ordered, groups)
-        task = Task(data, y, outcome, self.prior, self.predictor_model == "joint", intercept)
-        sampling, schema = self._sampling(), table.schema
+        columns, named = coefficients.column_names(table.schema.labels), ~table.carried
         if self.formula is None:
+            check_size(table, y, named)
             check_plain_columns(table, self.fit_intercept)
-            plain = PlainDesign.of(coefficients.coefficient_counts(schema), table.categorical)
-            fit = fit_collapsed(task, plain, sampling) if outcome.has_noise else None
-            fit = fit or fit_regression(task, lambda _: plain, sampling)
-            names = coefficients.plain_names(schema)
+            plain = PlainDesign.of(coefficients.coefficient_counts(table.schema), table.categorical)
+            make_design: Any = lambda completed: plain  # noqa: E731
         else:
-            columns, levels = coefficients.column_names(schema.labels), _formula_levels(table)
-            learn = partial(FormulaDesign.learn, self._formula, columns, levels)
-            fit = fit_regression(task, learn, sampling)
-            assert isinstance(fit.answers, Regression)
-            assert isinstance(fit.answers.design, FormulaDesign)
-            names = fit.answers.design.names
+            named, as_levels, _ = read_formula(self._formula, columns)
+            if (copies := copies_of_y(table, ~named, y, are_classes=not outcome.has_noise)).any():
+                table = self._learn_table(table.source, as_levels, np.nan, copies | table.carried)[
+                    0
+                ]
+            check_size(table, y, named)
+            make_design = partial(
+                FormulaDesign.learn, self._formula, columns, _formula_levels(table)
+            )
+        data, joint = (
+            Data(table.values, table.categorical, table.ordered, groups),
+            self.predictor_model == "joint",
+        )
+        unnamed = ~(named | table.carried | table.empty)
+        task = Task(data, y, outcome, self.prior, joint, intercept, named & ~table.empty, unnamed)
+        fit = fit_regression(task, make_design, self._sampling())
+        design = fit.answers.design
+        names = (
+            design.names
+            if isinstance(design, FormulaDesign)
+            else coefficients.plain_names(table.schema)
+        )
         accept(fit.result)
-        self._table_model_, self._answers_ = fit.table, fit.answers
-        self.converged_, self.n_iter_ = fit.result.converged, fit.result.n_steps
+        if not fit.table_settled:
+            warnings.warn(UNSETTLED, ConvergenceWarning, stacklevel=4)
+        self._table_model_, self._answers_, self._completer_ = fit.table, fit.answers, fit.completer
+        self.converged_ = fit.result.converged and fit.table_settled
+        self.n_iter_, self._shrinks_, own = fit.result.n_steps, fit.shrinks, fit.result.draws
         self.coef_names_, self._coupled_ = np.array(names, dtype=object), self.moves is not None
 
-        coef, offset = coefficients.unstandardised(fit.draws["coef"], fit.standard, len(names))
-        draws = {"coef": coef, "intercept": offset, "noise_std": fit.draws["noise_std"][..., 0]}
-        return draws | ({} if groups is None else {"group_std": fit.draws["level_std"][..., 0]})
+        coef, offset = coefficients.unstandardised(own["coef"], fit.answers.standard, len(names))
+        draws = {"coef": coef, "intercept": offset, "noise_std": own["noise"][..., 0]}
+        return draws | ({} if groups is None else {"group_std": own["level_std"][..., 0]})
 
     def _without_intercept(self, draws: Draws, table: Table) -> Draws:
         """Hand an intercept that was not asked for to the constant column that stands for it."""
@@ -141,36 +160,33 @@ class SupervisedEstimator(ColumnImportances, TableCompleter):
     def _standard_outcome(self, y: Any, n_rows: int) -> Floats:
         raise NotImplementedError
 
-    @property
-    def _predictors(self) -> Predictors:
-        return Predictors(self._table_model_, self.n_features_in_)
-
-    def _prepare(self, X: Any) -> tuple[Any, Query]:
-        query, fit = self._query(self._read_table(X)), self._answers_
-        if isinstance(fit, Thetas):
-            return CollapsedAnswers(fit, self._table_model_, self.n_jobs), query
-        return Answers(fit, self._predictors, self.n_jobs), query
+    def _prepare(self, X: Any) -> tuple[Answers, Query]:
+        """Read only the columns that the model names: people pass a whole frame, with y in it."""
+        schema, design = self._schema, self._answers_.design
+        if isinstance(design, FormulaDesign):
+            named = set(design.used)
+            schema = schema._replace(
+                kinds=[each if j in named else CARRIED for j, each in enumerate(schema.kinds)],
+                categories=[
+                    each if j in named else None for j, each in enumerate(schema.categories)
+                ],
+            )
+        query = self._query(self._read_table(X, schema=schema))
+        return Answers(self._answers_, self._table_model_, self.n_jobs), query
 
     def transform(self, X: Any) -> Any:
-        """Fill each gap of X with its mean given the row's other predictors, never given y."""
+        """Fill each gap of X with its mean given the row's other columns, never given y."""
         table = self._read_table(X)
-        fills = self._predictors.means(self._query(table), self.n_jobs)
+        fills = self._table_model_.means(self._query(table), self.n_jobs)
         return self._transformed(table, fills, np.arange(self.n_features_in_))
 
     def _conditioned(self, X: Any, y: Any) -> tuple[Completer, Table, Query, Integers]:
-        table, size = self._read_table(X), self.n_features_in_
-        query, fit, predictors = self._query(table), self._answers_, self._predictors
-        model: Completer = predictors
+        table = self._read_table(X)
+        model: Completer = self._table_model_
         if y is not None:
-            outcome = self._standard_outcome(y, len(query))
-            query = query.with_values(np.column_stack([query.values, outcome]))
-            if isinstance(fit, Thetas):
-                model = Predictors(
-                    CollapsedAnswers(fit, predictors.table, None).with_outcome(), size
-                )
-            elif isinstance(fit.design, FormulaDesign) or predictors.n_columns == size:
-                model = Completions(fit, predictors)
-        return model, table, query, np.arange(size)
+            outcome = self._standard_outcome(y, len(table.values))
+            model = Completions(self._completer_ or self._answers_, self._table_model_, outcome)
+        return model, table, self._query(table), np.arange(self.n_features_in_)
 
     def sample_imputations(self, X: Any, n_imputations: int = 20, y: Any = None) -> list[Any]:
         """Return random completions of X, each of X's own type. They use `y` only if passed."""
@@ -204,10 +220,14 @@ class SupervisedEstimator(ColumnImportances, TableCompleter):
 
         With `exponentiate`, the coefficients and the intercept become ratios. Their ``mean`` is
         then the geometric mean, and their ``sd`` stays that of the logarithm.
+
+        If ``prior="auto"`` had under two rows a term, a last column marks what it has ``shrunk``.
         """
-        table = summary_table(*self._named_draws(), level, coupled=self._coupled_)
+        table = summary_table(*self._named_draws(), level, coupled=self._coupled_, nested=True)
+        n_effects = len(table) - len(self.posterior_.keys() & {"noise_std", "group_std"})
+        if self._shrinks_:
+            table["shrunk"] = table.index.get_level_values(-1).isin(self.coef_names_)
         if exponentiate:
-            n_effects = len(table) - len(self.posterior_.keys() & {"noise_std", "group_std"})
             ends = table.columns.get_indexer(["mean", "lower", "upper"])
             with np.errstate(over="ignore"):
                 table.iloc[:n_effects, ends] = np.exp(table.iloc[:n_effects, ends])

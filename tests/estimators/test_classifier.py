@@ -181,9 +181,10 @@ def test_a_class_of_one_row_stays_rare(n_classes):
     assert chances.max() < 0.5
 
 
-def test_a_far_row_that_agrees_with_its_class_changes_little():
+@pytest.mark.parametrize("typo", [300.0, 1e7])
+def test_a_far_row_that_agrees_with_its_class_changes_little(typo):
     X, y = classes(300)
-    far = X.assign(a=np.r_[300.0 * (2 * y[0] - 1), X["a"][1:]])
+    far = X.assign(a=np.r_[typo * (2 * y[0] - 1), X["a"][1:]])
     plain, model = fit_classifier(X, y).summary(), fit_classifier(far, y)
     assert np.all(np.abs(model.summary()["mean"] - plain["mean"]) < plain["sd"])
 

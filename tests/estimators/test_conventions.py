@@ -113,9 +113,8 @@ def test_selectors_choose_columns_or_say_how():
     regressor = BayesianMissingRegressor(random_state=0)
     selector = SelectFromModel(regressor, importance_getter="feature_importances_").fit(frame, y)
     assert list(selector.get_feature_names_out()) == ["kind"]
-    # Three columns and three coefficients, so nothing else would notice.
-    with pytest.raises(ValueError, match=r"'kind' has 2 coefficients.*importance_getter"):
-        SelectFromModel(selector.estimator_, prefit=True).get_support()
+    assert "coef_" in vars(selector.estimator_)
+    assert not hasattr(BayesianMissingRegressor, "coef_")
     X = normal_table(100) / SCALES
     assert SelectFromModel(regressor).fit(X, X[:, 2] + y / 20).get_support(True).tolist() == [2]
 

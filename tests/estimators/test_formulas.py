@@ -72,7 +72,7 @@ def test_gaps_that_depend_on_y_leave_every_term_right():
     )
     table = model.summary()
     assert np.all(np.abs(table["mean"] - [1, 1, 0, 1, -1, -1, 1, 0.7]) < 3.5 * table["sd"])
-    assert model.passthrough_ == ["site"]
+    assert model.passthrough_ == []
 
 
 def squares(n_rows):
@@ -132,12 +132,18 @@ def test_an_unseen_level_is_a_gap(rich):
     assert_allclose(unseen, predict(X[:3].assign(arm=None, site=np.nan)))
 
 
-def test_columns_that_it_does_not_name_change_nothing():
-    padded = GAPPY.assign(note=[["free", "text"]] * len(X), leak=Y)
-    wide, narrow = (fit_regressor(each, Y, formula="age") for each in (padded, GAPPY[["age"]]))
+@pytest.mark.parametrize("fit", [fit_regressor, fit_classifier])
+def test_predict_reads_only_what_it_names_and_y_among_the_columns_is_left_out(fit):
+    y = Y if fit is fit_regressor else Y > 0
+    leak = np.exp(Y) if fit is fit_regressor else y.map({False: "well", True: "ill"})
+    plain = GAPPY[["age", "dose"]]
+    padded = plain.assign(note=[["free", "text"]] * len(X), leak=leak)
+    wide, narrow = (fit(each, y, formula="age") for each in (padded, plain))
+    assert wide.passthrough_ == ["note", "leak"]
     assert z_scores(wide.summary(), narrow.summary()).max() < 4
     assert_array_equal(wide.feature_importances_ > 0, padded.columns == "age")
-    assert_array_equal(wide.predict(padded.assign(leak=0.0, dose=np.nan)), wide.predict(padded))
+    assert_array_equal(wide.predict(padded.assign(leak=0.0, dose="junk")), wide.predict(padded))
+    assert wide.transform(padded)[["age", "dose"]].notna().all(axis=None)
 
 
 @pytest.fixture(scope="module")

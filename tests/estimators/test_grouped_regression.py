@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
+from statsmodels.genmod.cov_struct import Exchangeable
 from support import assert_agrees, fit_classifier, fit_regressor, hide
 
 TRUTH = pd.Series({"intercept": 0, "effort": 0.8, "funding": 0.5, "noise_std": 1, "group_std": 1})
@@ -40,7 +41,8 @@ def gappy(request):
     return fit_regressor(GAPPY, Y, groups="school", formula=request.param)
 
 
-def test_complete_data_agrees_with_mixedlm(whole):
+def test_complete_data_agrees_with_mixedlm():
+    whole = fit_regressor(X, Y, groups="school", prior="flat")
     exact = smf.mixedlm("y ~ effort + funding", X.assign(y=Y), groups="school").fit()
     table = whole.summary()
     assert list(table.index) == list(TRUTH.index)
@@ -50,6 +52,23 @@ def test_complete_data_agrees_with_mixedlm(whole):
     assert np.all(np.abs(table["mean"].iloc[3:] - spreads) < 0.35 * table["sd"].iloc[3:])
     # A level's sd is about 0.4, and 128 draws of it are kept.
     assert np.std(whole.predict(X) - exact.fittedvalues) < 1.5 * 0.4 / np.sqrt(128)
+
+
+@pytest.mark.parametrize("is_uneven", [False, True])
+def test_auto_gives_the_sandwich_of_generalised_least_squares_by_cluster(is_uneven):
+    y = EXPECTED + (Y - EXPECTED) * (X["effort"].abs() if is_uneven else 1)
+    exact = smf.gee("y ~ effort + funding", "school", X.assign(y=y), cov_struct=Exchangeable())
+    exact = exact.fit(cov_type="bias_reduced")
+    table = fit_regressor(X, y, groups="school").summary()
+    assert_agrees(table.iloc[:3], exact.params, exact.bse, slack=0.05)
+
+
+def test_clusters_that_do_not_differ_converge():
+    table, expected = schools(300, 4)
+    y = 0.8 * table["effort"] + np.random.default_rng(1).normal(size=len(expected))
+    row = fit_regressor(table, y, groups="school").summary().loc["group_std"]
+    assert row["ess"] > 400
+    assert row["lower"] < 0.05 < row["upper"] < 0.4
 
 
 def test_gaps_in_pupils_and_in_traits(gappy, whole):

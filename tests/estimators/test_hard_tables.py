@@ -2,6 +2,7 @@
 
 import functools
 import io
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 from support import (
     fit_classifier,
     fit_imputer,
@@ -64,13 +66,17 @@ def test_a_file_read_with_the_wrong_separator_is_refused(fit, separator):
         fit(pd.read_csv(io.StringIO(text)))
 
 
-# Two observed values cannot settle a coefficient, and a fit may say so.
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_constant_and_nearly_empty_columns(fit):
     X = hide(np.column_stack([normal_table(80), np.full(80, 0.1), np.zeros((80, 2))]))
     X[:, 5:] = np.nan
     X[0, 5], X[:2, 6] = 7.0, [1.0, 3.0]
-    for result in everything(fit(X, n_draws=40), X):
+    # Two observed values cannot settle a coefficient, and a fit may say so.
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model = fit(X, n_draws=40)
+    assert {each.category for each in caught} == (
+        set() if model.converged_ else {ConvergenceWarning}
+    )
+    for result in everything(model, X):
         assert np.isfinite(result).all()
         assert (result[:, 4] == 0.1).all()
         assert (result[:, 5] == 7.0).all()

@@ -52,7 +52,7 @@ def test_imputations_that_are_too_alike_fail_the_check(monkeypatch):
 
     monkeypatch.setattr(BayesianImputer, "sample_imputations", alike)
     with pytest.raises(AssertionError):
-        assert_sound(column_study(*KINDS["normal"], n_rows=350), 10)
+        assert_sound(column_study(*KINDS["normal"], n_rows=350), 20)
 
 
 def test_a_small_study():

@@ -184,7 +184,7 @@ NOISES = {
 def test_auto_agrees_with_least_squares_and_its_sandwich(noise, formula):
     X, line = linear(600, noise=0)
     y = line + NOISES[noise](X[:, 0], np.random.default_rng(2))
-    exact = sm.OLS(y, sm.add_constant(X)).fit(cov_type="nonrobust" if noise == "normal" else "HC3")
+    exact = sm.OLS(y, sm.add_constant(X)).fit(cov_type="HC3")
     model = fit(X, y, formula=formula)
     assert_agrees(model.summary().iloc[:-1], exact.params, exact.bse)
     assert abs(model.noise_std_ - exact.scale**0.5) < 0.3 * model.posterior_["noise_std"].std()
@@ -209,10 +209,24 @@ def towns():
     return pd.DataFrame({"town": town, "x": x}), y
 
 
-def test_rare_levels_are_shrunk_more_than_common_ones():
-    means = fit(*towns()).summary()["mean"]
-    assert 0.3 < means["town[f]"] < means["town[e]"] - 0.1
-    assert means["town[e]"] > 0.9
+def test_two_rows_a_term_give_least_squares_for_rare_levels_too():
+    X, y = towns()
+    table, exact = fit(X, y).summary(), smf.ols("y ~ town + x", X.assign(y=y)).fit()
+    errors = (table["mean"][:-1] - exact.params.to_numpy()) / table["sd"] * np.sqrt(table["ess"])
+    assert errors.abs().max() < 4
+
+
+@pytest.mark.parametrize(("n_rows", "shrinks"), [(41, False), (39, True)])
+def test_below_two_rows_a_term_it_shrinks_and_says_so(n_rows, shrinks):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 20))
+    y = X.sum(axis=1) / 5 + rng.normal(size=n_rows)
+    model, exact = fit(X, y), sm.OLS(y, sm.add_constant(X)).fit().params[1:]
+    table, share = model.summary(), model.coef_ @ exact / (exact @ exact)
+    assert ("shrunk" in table) == shrinks
+    assert share < 0.8 if shrinks else abs(share - 1) < 0.04
+    if shrinks:
+        assert list(table.index[table["shrunk"]]) == list(model.coef_names_)
 
 
 @pytest.mark.parametrize("share", [0, 0.2])

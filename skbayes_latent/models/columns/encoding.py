@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from skbayes_latent._typing import Booleans, Floats, Integers
-from skbayes_latent.models.columns.curves import STRAIGHT, Curves
 from skbayes_latent.models.columns.levels import Levels, dummy_embedding, join_levels
 from skbayes_latent.models.columns.relations import Relations
 from skbayes_latent.models.columns.scales import Scales
@@ -119,24 +118,3 @@ def indicator_encoding(shapes: list[Shape], ordered: Booleans) -> Encoding:
     is_discrete = np.array([shape.is_category or len(shape.distinct) == 1 for shape in shapes])
     embeddings = [dummy_embedding(shapes[j].counts) for j in np.flatnonzero(is_discrete)]
     return Encoding.straight(shapes, is_discrete, ordered, embeddings)
-
-
-def with_plain_column(encoding: Encoding) -> Encoding:
-    """Return an encoding of straight scales with one more column, which is standardised already."""
-    last = Shape(np.array([-1.0, 0.0, 1.0]), np.ones(3), (-np.inf, np.inf), False)
-    one = indicator_encoding([last], np.zeros(1, dtype=bool))
-    scales = one.scales._replace(lattices=np.zeros((1, 2)))
-    size, (old, wild) = len(encoding.numeric) + 1, (encoding.scales, encoding.wild)
-    curves = Curves.join([STRAIGHT] * size)
-    fields = [
-        curves if isinstance(a, Curves) else np.concatenate([a, b])
-        for a, b in zip(old, scales, strict=True)
-    ]
-    loadings = np.pad(wild.loadings, [(0, 1), (0, 0)])
-    return encoding._replace(
-        numeric=np.append(encoding.numeric, len(encoding.discrete) + size - 1),
-        graded=np.append(encoding.graded, False),
-        scales=Scales._make(fields),
-        wild=Wild._make([*map(np.concatenate, zip(wild[:3], one.wild[:3], strict=True)), loadings]),
-        relations=Relations.none(size),
-    )

@@ -40,8 +40,8 @@ class Columns:
     ordered: Booleans
     bounds: Floats
     """(row, column, 2)"""
-    mild: bool
-    """Whether curves are to be mild: see `powers`. Those of censored columns never are."""
+    outcome: Floats | None = None
+    """A regression's y: see `preparing.Data`."""
 
     @cached_property
     def censored(self) -> Booleans:
@@ -82,7 +82,7 @@ def learn_encoding(
     relations = find_relations(batch.rows[:, first:], straight.covariance[first:, first:])
     encoding = encoding._replace(relations=relations)
     places = straight.batch.places if rows is None else rows[straight.batch.places]
-    encoding, pilot = _bent(encoding, columns, columns.bounds[places], straight, rng)
+    encoding, pilot = _bent(encoding, columns, places, straight, rng)
 
     values, vectors = np.linalg.eigh(pilot.covariance[first:, first:])
     loadings = (vectors * np.sqrt(np.maximum(values, 0)))[:, -MOST_FACTORS:]
@@ -124,11 +124,16 @@ def _against_order(encoding: Encoding, pilot: Pilot) -> Integers:
 
 
 def _bent(
-    encoding: Encoding, columns: Columns, bounds: Floats, straight: Pilot, rng: np.random.Generator
+    encoding: Encoding,
+    columns: Columns,
+    places: Integers,
+    straight: Pilot,
+    rng: np.random.Generator,
 ) -> tuple[Encoding, Pilot]:
     """Choose curves by each column's margin, and then given the other columns."""
     batch, first, scales = straight.batch, encoding.levels.n_dimensions, encoding.scales
-    standard = batch.rows[:, first:]
+    standard, bounds = batch.rows[:, first:], columns.bounds[places]
+    given = [] if columns.outcome is None else [columns.outcome[places]]
     benders, censoring = {}, {}
     for column in np.flatnonzero(~encoding.relations.involved).tolist():
         j, within = encoding.numeric[column], None
@@ -147,9 +152,8 @@ def _bent(
         return run_pilot(Batch(rows, batch.codes, batch.places), rng)
 
     def choose(column: int, index: Floats | None) -> Knots:
-        is_mild = columns.mild and column not in censoring
         return benders[column].choose(
-            standard[:, column], index, censoring.get(column), mild=is_mild
+            standard[:, column], index, censoring.get(column), mild=column not in censoring
         )
 
     curves = [choose(c, None) if c in benders else STRAIGHT for c in scales.every.tolist()]
@@ -158,7 +162,7 @@ def _bent(
     indices = rows - (rows - pilot.mean) @ pilot.precision / np.diagonal(pilot.precision)
     for column in benders:
         if curves[column] is not STRAIGHT or np.isnan(standard[:, column]).any():
-            curves[column] = choose(column, indices[:, first + column])
+            curves[column] = choose(column, np.column_stack([indices[:, first + column], *given]))
     if not all(np.array_equal(a, b) for a, b in zip(old, curves, strict=True)):
         pilot = rerun(curves)
     there = Curves.join(curves)

@@ -108,7 +108,7 @@ class Bender:
     def choose(
         self, values: Floats, index: Floats | None, bounds: Floats | None, *, mild: bool = True
     ) -> Knots:
-        """Return the best curve for standardised `values`, given the others' `index` of them.
+        """Return the best curve for standardised `values`, given one `index` of them or more.
 
         Gaps are NaN. Where `bounds`, shaped (row, 2), are finite, they are censored.
         """
@@ -117,7 +117,7 @@ class Bender:
             return STRAIGHT
         terms = np.ones((len(values), 1))
         if index is not None:
-            terms = np.column_stack([terms, index - index[seen].mean()])
+            terms = np.column_stack([terms, index - index[seen].mean(axis=0)])
         warped = self.powers.warp(values[seen])
         targets = np.vstack([values[seen], self.powers.bend(warped)])
         if bounds is None:

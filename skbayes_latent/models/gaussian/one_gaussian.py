@@ -25,7 +25,7 @@ from skbayes_latent.models.gaussian.spike_and_slab import free_coefficients
 from skbayes_latent.models.sampling.layout import Layout
 from skbayes_latent.models.simd.compiler import helper, inner, kernel
 from skbayes_latent.models.simd.lane_math import normal
-from skbayes_latent.models.simd.lanes import LaneArray, lane_zeros, spread, view, zeros
+from skbayes_latent.models.simd.lanes import LaneArray, lane_zeros, pack, spread, view, zeros
 
 PRIOR_WEIGHT = 0.01
 """The mean's prior is worth this many rows."""
@@ -224,6 +224,24 @@ def complete(
     moments = lane_zeros(*observed.shape)
     _complete(batch.bundle, observed, groups, means, precision, entries, moments, rng)
     return moments
+
+
+@kernel
+def _moments(rows: Rows, observed: Floats, entries: Floats, moments: Floats) -> None:
+    size, values, slot = len(observed) - 1, view(entries), 0
+    pattern, products = new_pattern(size), zeros((size, size + 1))
+    for row in rows.cells:
+        seen, gaps, _ = read_pattern(row, pattern)
+        add_products(row, seen, gaps, values[slot:], products)
+        slot += len(gaps)
+    join_moments(observed, products, view(moments))
+
+
+def moments_of(batch: Batch, entries: Floats) -> Floats:
+    """Return the moments of a batch as eight walkers' `entries` complete it, by walker."""
+    moments = lane_zeros(*batch.observed_moments.shape)
+    _moments(batch.bundle, batch.observed_moments, pack(entries)[0], moments)
+    return symmetric(moments)
 
 
 def sweep(

@@ -63,15 +63,16 @@ def weigh_row(
     changed: bool,
     mixture: Mixture,
     work: Work,
+    scores: bool,
 ) -> Lanes:
-    """Write each component's probability to `work.weights`, and return the row's log density.
+    """Write the components' chances to `work.weights`. If it `scores`, return the log density.
 
     `side` is taken from the row's last cells. It differs between draws, as a cluster's levels do.
     """
     first = len(row) - len(side)
     for j in range(len(row)):
         work.cells[j] = spread(row[j]) if j < first else row[j] - side[j - first]
-    weigh_components(codes, seen, gaps, changed, mixture, work)
+    weigh_components(codes, seen, gaps, changed, mixture, work, scores or len(work.weights) > 1)
     return normalise(work.weights)
 
 
@@ -99,7 +100,7 @@ def condition(
             row = rows.cells[n]
             seen, gaps, changed = read_pattern(row, pattern)
             log_densities[n, pack] = weigh_row(
-                row, rows.codes[n], side[n], seen, gaps, changed, mixture, work
+                row, rows.codes[n], side[n], seen, gaps, changed, mixture, work, np.bool_(True)
             )
             for k in range(n_components):
                 is_stale[k] |= changed

@@ -182,7 +182,7 @@ def draw_cells(
         for n in range(len(rows.cells)):
             row, codes = rows.cells[n], rows.codes[n]
             seen, gaps, changed = read_pattern(row, pattern)
-            weigh_row(row, codes, side[n], seen, gaps, changed, mixture, work)
+            weigh_row(row, codes, side[n], seen, gaps, changed, mixture, work, np.bool_(False))
             for repeat in range(scores.shape[1]):
                 luck = scores[pack, repeat, noise.starts[n] :]
                 label = choose(work.weights, normal_curve(luck[0])[0])

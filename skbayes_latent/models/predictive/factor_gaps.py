@@ -16,6 +16,9 @@ from skbayes_latent.models.predictive.gaps import Gaps, LevelShares, stratified_
 from skbayes_latent.models.simd.lanes import WIDTH, lane_empty
 from skbayes_latent.models.table.links import follow_links
 
+KEPT_NUMBERS = 2**25
+"""What may be kept of the rows' conditional distributions: 256 MB."""
+
 
 class Lineup(NamedTuple):
     """Packs of draws, which are too large to copy into lanes."""
@@ -43,6 +46,12 @@ class FactorGaps(Gaps[Lineup]):
     PURPOSE = "piloting"
     kept: dict[int, Scores] | None = None
     """The scores under each stored draw, if they are worth keeping between calls."""
+
+    def keep_scores(self) -> None:
+        """Prepare for many calls under the same draws."""
+        assert isinstance(self.model.draws, Factors)
+        n_draws, _, n_factors = self.model.draws.loadings.shape
+        self.kept = {} if n_draws * len(self.batch) * n_factors**2 <= KEPT_NUMBERS else None
 
     def _conditioned(self, packs: Lineup) -> Iterator[tuple[tuple[Integers, ...], Factors, Scores]]:
         """Yield each draw that is used: its packs and lanes, its Gaussian, and the rows' scores."""

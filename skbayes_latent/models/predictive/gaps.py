@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 import numpy as np
+from scipy.linalg import solve_triangular
 from scipy.special import logsumexp, ndtri
 
 from skbayes_latent._typing import Floats, Integers
@@ -29,7 +30,11 @@ type LevelShares = list[tuple[int, Integers, Floats]]
 def stratified_scores(n_scores: int, n_draws: int, rng: np.random.Generator) -> Floats:
     """Return normal scores shaped (score, draw). Asking for more leaves the first as they are."""
     strata = ndtri((np.arange(n_draws) + 0.5) / n_draws)
-    return rng.permuted(np.tile(strata / strata.std(), (n_scores, 1)), axis=1)
+    scores = rng.permuted(np.tile(strata / strata.std(), (n_scores, 1)), axis=1)
+    # Chance correlations among them would distort the variance of a sum of gaps.
+    own = scores[: n_draws // 2]
+    own[:] = solve_triangular(np.linalg.cholesky(own @ own.T / n_draws), own, lower=True)
+    return scores
 
 
 class Gaps[Packs](ABC):
@@ -79,7 +84,8 @@ class Gaps[Packs](ABC):
         marks = np.tile(np.where(groups < n_groups, 0.0, np.nan)[:, None], n_levels)
         return Batch(np.hstack([batch.rows, marks]), batch.codes, batch.places)
 
-    def _limits(self, margin: float) -> Floats:
+    def limits_within(self, margin: float) -> Floats:
+        """Return each cell's limits: see `Scales.within_reach`."""
         cells, sure = self.cells, np.maximum(2 * self.trends - SURE * self.doubts, 0)
         beyond = sure + margin * (self.trends + 2 * self.doubts)
         limits = self.encoding.scales.within_reach(cells.columns, self.limits, beyond, margin)
@@ -115,7 +121,7 @@ class Gaps[Packs](ABC):
         """Return means and likeliest levels; or, given levels' `effects` by column, their mean."""
         encoding, cells, scales = self.encoding, self.cells, self.encoding.scales
         terms, out = self._terms(packs, None)[0], np.empty((1, self.n_gaps))
-        limits = self._limits(0.0)
+        limits = self.limits_within(0.0)
         means = marginals.means(
             terms, cells, scales.back, self._clips(limits).copy(), self.model.radii
         )
@@ -162,7 +168,7 @@ class Gaps[Packs](ABC):
         latent = marginals.quantiles(terms, self.cells, probabilities, ndtri(probabilities))
         values = encoding.scales.backward(latent, columns)
         out[:, self.number_places] = encoding.scales.rounded(
-            values, columns, self._limits(1.0), interval=True
+            values, columns, self.limits_within(1.0), interval=True
         )
         if len(encoding.relations.offsets):
             middle = out.mean(axis=0, keepdims=True)
@@ -177,25 +183,29 @@ class Gaps[Packs](ABC):
         return out
 
     def draws(
-        self,
-        packs: Packs,
-        n_repeats: int,
-        turn: int,
-        rng: np.random.Generator,
-        *,
-        common: bool,
-        margin: float = 1.0,
+        self, packs: Packs, n_repeats: int, turn: int, rng: np.random.Generator, *, common: bool
     ) -> Floats:
         """Return draws shaped (repeat * pack * lane, gap). Cluster levels start at draw `turn`.
 
         With `common` noise, each row gets the same stratified scores, and so the same answer
         whatever other rows are with it.
         """
-        encoding, cells = self.encoding, self.cells
         latent, codes = self._latent_draws(packs, n_repeats, turn, rng, common)
+        return self.decoded(latent, codes, self.limits_within(1.0))
+
+    def propose(
+        self, packs: Packs, turn: int, rng: np.random.Generator
+    ) -> tuple[Floats | None, Floats | None, Floats, Integers]:
+        """Draw under one pack. Return all latent gaps and the rows' components, if the model has
+        such, and then what `decoded` takes."""
+        return None, None, *self._latent_draws(packs, 1, turn, rng, False)
+
+    def decoded(self, latent: Floats, codes: Integers, limits: Floats) -> Floats:
+        """Return the fills that draws on the model's scale give."""
+        encoding, cells = self.encoding, self.cells
         out, scales, levels = np.empty((len(latent), self.n_gaps)), encoding.scales, encoding.levels
         values = scales.backward(latent, cells.columns)
-        out[:, self.number_places] = scales.rounded(values, cells.columns, self._limits(margin))
+        out[:, self.number_places] = scales.rounded(values, cells.columns, limits)
         codes = codes + levels.level_starts[self.level_cells[1]]
         out[:, self.level_places] = levels.values[codes]
         self._restore(out, rounded=True)

@@ -32,7 +32,7 @@ class MixtureGaps(Gaps[Mixture]):
         super().__init__(model, query, scoring=scoring)
         self.products = products
 
-    def _sides(self, n_packs: int, turn: int | None) -> Floats:
+    def sides(self, n_packs: int, turn: int | None) -> Floats:
         """Return minus the rows' cluster levels: draws from `turn` on, or without it the mean."""
         clusters, groups = self.model.clusters, self.query.groups
         if clusters is None or groups is None:
@@ -42,7 +42,7 @@ class MixtureGaps(Gaps[Mixture]):
         return pack(-levels[((turn or 0) + np.arange(n_packs * WIDTH)) % len(levels)])
 
     def _terms(self, packs: Mixture, turn: int | None) -> tuple[Terms, Floats]:
-        sides = self._sides(len(packs.constants), turn)
+        sides = self.sides(len(packs.constants), turn)
         return conditioning.condition_rows(self.batch, packs, sides, self.sharpness)
 
     def _level_shares(self, packs: Mixture, terms: Terms) -> LevelShares:
@@ -58,13 +58,12 @@ class MixtureGaps(Gaps[Mixture]):
             found.append((column, places, shares / shares.sum(axis=1, keepdims=True)))
         return found
 
-    def _latent_draws(
+    def _drawn(
         self, packs: Mixture, n_repeats: int, turn: int, rng: np.random.Generator, common: bool
-    ) -> tuple[Floats, Integers]:
+    ) -> drawing.Drawn:
         batch, encoding, cells = self.batch, self.encoding, self.cells
         n_packs, n_columns = len(packs.constants), batch.codes.shape[1]
-        n_candidates = N_CANDIDATES if self.products or np.isfinite(cells.bounds).any() else 1
-        lead = (n_packs, n_repeats * n_candidates)
+        lead = (n_packs, n_repeats)
         bounds = np.tile([-np.inf, np.inf], (batch.n_gaps, 1))
         bounds[cells.slots] = cells.bounds
         drawn = drawing.Drawn(
@@ -73,7 +72,7 @@ class MixtureGaps(Gaps[Mixture]):
             lane_zeros(*lead, len(batch), n_columns),
             lane_empty(*lead, len(batch)),
         )
-        sides = self._sides(n_packs, turn)
+        sides = self.sides(n_packs, turn)
         guesses = []
         if self.products and self.query.offsets is not None:
             sides = np.pad(sides, [(0, 0), (0, 0), (encoding.n_dimensions, 0), (0, 0)])
@@ -87,6 +86,21 @@ class MixtureGaps(Gaps[Mixture]):
         )  # fmt: skip
         for walker, (rows, assumed) in enumerate(guesses):
             self._weigh(walker, rows, assumed, packs, drawn)
+        return drawn
+
+    def propose(
+        self, packs: Mixture, turn: int, rng: np.random.Generator
+    ) -> tuple[Floats, Floats, Floats, Integers]:
+        values, labels, levels, _ = (each[0, 0] for each in self._drawn(packs, 1, turn, rng, False))
+        latent, codes = values.T.copy(), levels[self.level_cells].T.astype(np.intp)
+        return latent, labels.T, latent.take(self.cells.slots, axis=1), codes
+
+    def _latent_draws(
+        self, packs: Mixture, n_repeats: int, turn: int, rng: np.random.Generator, common: bool
+    ) -> tuple[Floats, Integers]:
+        batch, cells, n_packs = self.batch, self.cells, len(packs.constants)
+        n_candidates = N_CANDIDATES if self.products or np.isfinite(cells.bounds).any() else 1
+        drawn = self._drawn(packs, n_repeats * n_candidates, turn, rng, common)
         latent = drawn.values[:, :, cells.slots]
         codes = drawn.levels[:, :, self.level_cells[0], self.level_cells[1]]
         if n_candidates > 1:

@@ -20,10 +20,6 @@ from skbayes_latent.models.table.model import TableModel
 from skbayes_latent.models.table.products import Products
 
 type Packs = Mixture | Lineup
-KEPT_NUMBERS = 2**25
-"""What a `Proposer` may keep of the factor model's conditional distributions: 256 MB."""
-PROPOSAL_MARGIN = 2.5
-"""Proposals may leave the fitted range farther than fills, since y decides which are kept."""
 
 
 def packed(draws: Mixture | Factors, chosen: Integers | None = None) -> Packs:
@@ -34,11 +30,11 @@ def packed(draws: Mixture | Factors, chosen: Integers | None = None) -> Packs:
     return Lineup(draws, pack(chosen).astype(np.intp))
 
 
-def _shuffled(draws: Mixture | Factors, n_draws: int, rng: np.random.Generator) -> Packs:
+def shuffled(draws: Mixture | Factors, n_draws: int, rng: np.random.Generator) -> Packs:
     return packed(draws, np.resize(rng.permutation(len(draws[0])), n_draws))
 
 
-def _gaps(model: TableModel, query: Query, *, scoring: bool = False) -> Gaps[Any]:
+def gaps_of(model: TableModel, query: Query, *, scoring: bool = False) -> Gaps[Any]:
     kind = MixtureGaps if isinstance(model.draws, Mixture) else FactorGaps
     return kind(model, query, scoring=scoring)
 
@@ -85,7 +81,7 @@ class Predictive:
     def draws(self, query: Query, n_draws: int, seed: int, n_jobs: int | None = None) -> Floats:
         """Return joint draws. Each takes one stored draw for all its rows."""
         rng, stored = np.random.default_rng(seed), self.model.draws
-        packs = self.packs if self.products else _shuffled(stored, n_draws, rng)
+        packs = self.packs if self.products else shuffled(stored, n_draws, rng)
         turn = int(rng.integers(2**31))
         function = partial(_draws, self.model, self.products, packs, n_draws, turn, seed)
         fills = self._fill(query, n_draws, 4 * _n_packs(packs), function, n_jobs)
@@ -179,41 +175,6 @@ class Predictive:
         return sources
 
 
-class Proposer:
-    """Draws the gaps of the same rows again and again, for eight walkers.
-
-    The rows must have been through `Predictive.with_traits`.
-    """
-
-    def __init__(self, predictive: Predictive, query: Query) -> None:
-        self.model = predictive.model
-        counts = np.r_[0, np.isnan(query.values).sum(axis=1).cumsum()]
-        blocks = cut_blocks(query, np.flatnonzero(np.diff(counts)), 1)
-        self.blocks = [
-            (gap_places(counts, rows), _gaps(self.model, query.take(rows))) for rows in blocks
-        ]
-        self.sources, self.n_gaps = predictive.trait_sources(query), counts[-1]
-        if isinstance(self.model.draws, Factors):
-            n_draws, _, n_factors = self.model.draws.loadings.shape
-            for _, gaps in self.blocks:
-                if (
-                    isinstance(gaps, FactorGaps)
-                    and n_draws * len(query) * n_factors**2 <= KEPT_NUMBERS
-                ):
-                    gaps.kept = {}
-
-    def draw(self, n_repeats: int, rng: np.random.Generator) -> Floats:
-        """Return draws shaped (repeat, walker, gap). A walker keeps one stored draw throughout."""
-        stored, turn = self.model.draws, int(rng.integers(2**31))
-        packs = _shuffled(stored, WIDTH, rng)
-        fills = np.empty((n_repeats * WIDTH, self.n_gaps))
-        for places, gaps in self.blocks:
-            fills[:, places] = gaps.draws(
-                packs, n_repeats, turn, rng, common=False, margin=PROPOSAL_MARGIN
-            )
-        return fills[:, self.sources].reshape(n_repeats, WIDTH, -1)
-
-
 def _n_packs(packs: Packs) -> int:
     return len(packs.constants if isinstance(packs, Mixture) else packs.chosen)
 
@@ -225,13 +186,13 @@ def _n_terms(packs: Packs) -> int:
 def _means(
     model: TableModel, packs: Packs, effects: dict[int, Floats] | None, query: Query, number: int
 ) -> Floats:
-    return _gaps(model, query).means(packs, effects)
+    return gaps_of(model, query).means(packs, effects)
 
 
 def _intervals(
     model: TableModel, packs: Packs, probabilities: Floats, query: Query, number: int
 ) -> Floats:
-    return _gaps(model, query).intervals(packs, probabilities)
+    return gaps_of(model, query).intervals(packs, probabilities)
 
 
 def _draws(
@@ -245,15 +206,15 @@ def _draws(
     number: int,
 ) -> Floats:
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(number,)))
-    gaps: Gaps = MixtureGaps(model, query, products=products) if products else _gaps(model, query)
+    gaps: Gaps = MixtureGaps(model, query, products=products) if products else gaps_of(model, query)
     return gaps.draws(packs, 1, turn, rng, common=False)[:n_draws]
 
 
 def _common_draws(
     model: TableModel, packs: Packs, n_repeats: int, query: Query, number: int
 ) -> Floats:
-    return _gaps(model, query).draws(packs, n_repeats, 0, np.random.default_rng(0), common=True)
+    return gaps_of(model, query).draws(packs, n_repeats, 0, np.random.default_rng(0), common=True)
 
 
 def _log_densities(model: TableModel, packs: Packs, query: Query, number: int) -> Floats:
-    return _gaps(model, query, scoring=True).log_densities(packs)
+    return gaps_of(model, query, scoring=True).log_densities(packs)

@@ -3,32 +3,31 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
 from skbayes_latent._typing import Floats, Integers
+from skbayes_latent.models.outcomes.base import Outcome
+from skbayes_latent.models.outcomes.logistic import Logistic
+from skbayes_latent.models.outcomes.noise import NoiseShape, sizes
+from skbayes_latent.models.outcomes.normal import Normal
 from skbayes_latent.models.predictive import marginals
 from skbayes_latent.models.predictive.blocks import Query, cut_blocks, map_blocks
 from skbayes_latent.models.predictive.conditioning import Terms
+from skbayes_latent.models.predictive.predictive import Predictive
 from skbayes_latent.models.regression.designs import PlainDesign
+from skbayes_latent.models.regression.extras import Extended
 from skbayes_latent.models.regression.formulas import FormulaDesign
-from skbayes_latent.models.regression.logistic import Logistic
-from skbayes_latent.models.regression.matrix import ModelMatrix, Standard
-from skbayes_latent.models.regression.move import KEPT_DRAWS
-from skbayes_latent.models.regression.noise import NoiseShape
-from skbayes_latent.models.regression.normal import Normal
-from skbayes_latent.models.regression.outcomes import Outcome
-from skbayes_latent.models.regression.predictors import Predictors
+from skbayes_latent.models.regression.matrix import ModelMatrix, Standard, refuse_undefined
 from skbayes_latent.models.simd.lanes import WIDTH
 
 
 class Regression(NamedTuple):
     """The thinned draws that serve predictions, on the standardised scale."""
 
-    design: PlainDesign | FormulaDesign
+    design: PlainDesign | FormulaDesign | Extended
     standard: Standard
     shape: NoiseShape | None
     """None for classes."""
@@ -41,7 +40,7 @@ class Regression(NamedTuple):
 
     @property
     def outcome(self) -> Outcome:
-        return Logistic(self.coef.shape[1] + 1) if self.shape is None else Normal(shape=self.shape)
+        return Logistic(self.coef.shape[1] + 1) if self.shape is None else Normal(self.shape)
 
     def offsets(self, groups: Integers | None, draws: Integers) -> Floats | float:
         """Return the level of each row's cluster. That of a new one has the population's spread."""
@@ -77,17 +76,6 @@ class Spread(NamedTuple):
         return marginals.quantiles(terms, cells, probabilities, ndtri(probabilities))
 
 
-def over_rows(
-    function: Callable[[Query], Floats], n_results: int, query: Query, cost: int, n_jobs: int | None
-) -> Floats:
-    """Return `function` of all rows, shaped (result, row), a block at a time."""
-    result = np.empty((n_results, len(query)))
-    blocks = cut_blocks(query, np.arange(len(query)), cost)
-    for rows, values in map_blocks(partial(_of_block, function), query, blocks, n_jobs):
-        result[:, rows] = values
-    return result
-
-
 def _of_block(function: Callable[[Query], Floats], query: Query, number: int) -> Floats:
     return function(query)
 
@@ -97,36 +85,45 @@ class Answers:
     """Predictions of standardised y, or of classes."""
 
     fit: Regression
-    predictors: Predictors
+    table: Predictive
     n_jobs: int | None
 
     def _map(self, function: Callable[[Query], Floats], n_results: int, query: Query) -> Floats:
+        """Return `function` of all rows, shaped (result, row), a block at a time."""
+        query, result = self.table.with_traits(query), np.empty((n_results, len(query)))
         cost = len(self.fit.coef) // WIDTH * self.fit.coef.shape[1]
-        return over_rows(
-            function, n_results, self.predictors.table.with_traits(query), cost, self.n_jobs
-        )
+        blocks = cut_blocks(query, np.arange(len(query)), cost)
+        for rows, values in map_blocks(partial(_of_block, function), query, blocks, self.n_jobs):
+            result[:, rows] = values
+        return result
 
     def _linear(self, query: Query) -> tuple[Floats, Floats]:
-        """Return linear predictors (draw, output, row), and weights that drop undefined draws."""
-        fit, outcome = self.fit, self.fit.outcome
+        """Return linear predictors (draw, output, row), and weights that drop undefined draws.
+
+        If the noise is uneven, the log of its size is a last output.
+        """
+        fit, coef = self.fit, self.fit.coef
+        if fit.shape and not fit.shape.is_normal:
+            coef = np.concatenate([coef, np.broadcast_to(fit.shape.slopes, coef.shape)], axis=1)
         matrix = ModelMatrix(fit.design, fit.standard, query.values)
-        entries = matrix.entries(self.predictors.common_draws(query, len(fit.coef)))
+        entries = np.zeros((len(coef), 0))
+        if len(matrix.cells.rows):
+            entries = matrix.entries(self.table.common_draws(query, len(coef)))
         with np.errstate(invalid="ignore", over="ignore"):
-            linear = matrix.times(entries, outcome.slopes(fit.coef))
-        linear[:, : outcome.n_outputs] += fit.offsets(query.groups, np.arange(len(linear)))
+            linear = matrix.times(entries, coef)
+        linear[:, : fit.coef.shape[1]] += fit.offsets(query.groups, np.arange(len(linear)))
         is_defined = np.asarray(np.isfinite(linear).all(axis=1))
         for row in np.flatnonzero(~is_defined.any(axis=0)):
-            refuse_undefined(fit.design, fit.standard, matrix.dense(entries[0])[row])
+            refuse_undefined(matrix, entries, row)
         return np.where(is_defined[:, None], linear, 0.0), is_defined.astype(float)
 
     def _spread(self, query: Query) -> Spread:
         (linear, weights), shape = self._linear(query), self.fit.shape
         assert shape is not None
-        sizes = np.broadcast_to(self.fit.noise * shape.sizes(linear), weights.shape).T[..., None]
-        centres = linear[:, 0].T[..., None] + sizes * (
-            shape.centres - shape.weights @ shape.centres
-        )
-        fields = weights.T[..., None] * shape.weights, centres, sizes * shape.deviations
+        noises = (self.fit.noise * sizes(linear[:, 1:].sum(axis=1))).T[..., None]
+        centres = shape.centres - shape.weights @ shape.centres
+        centres = linear[:, 0].T[..., None] + noises * centres
+        fields = weights.T[..., None] * shape.weights, centres, noises * shape.deviations
         return Spread(*(each.reshape(len(query), -1) for each in fields))
 
     def _moments(self, query: Query) -> Floats:
@@ -147,7 +144,11 @@ class Answers:
         missing = np.isnan(values)
         for column, effect in effects.items():
             values[:, column] = effect[np.nan_to_num(values[:, column]).astype(np.intp)]
-        values[missing] = self.predictors.means(query, self.n_jobs, effects)
+        is_read = missing[:, design.columns].any(axis=1) | (query.groups is not None)
+        values[missing], rows = 0.0, np.flatnonzero(is_read)
+        values[missing & is_read[:, None]] = self.table.means(
+            query.take(rows), self.n_jobs, effects
+        )
         slopes, origins = np.zeros((2, values.shape[1]))
         is_number = np.isnan(design.levels)
         slopes[design.columns], own = np.where(is_number, raw, 1.0), is_number[standard.terms]
@@ -185,23 +186,3 @@ class Answers:
         shape = (len(levels) or 1, self.fit.coef.shape[1] + 1)
         result = self._map(partial(self._shares, levels), shape[0] * shape[1], query)
         return result.reshape(*shape, -1).swapaxes(1, 2)
-
-
-def refuse_undefined(design: Any, standard: Standard, row: Floats) -> None:
-    terms = standard.terms[~np.isfinite(row[int(standard.intercept) :])]
-    what = f"The term {design.names[terms[0]]!r} is" if len(terms) else "The prediction is"
-    raise ValueError(f"{what} undefined in some row of X, as is the logarithm of zero.")
-
-
-def thinned(draws: dict[str, Floats]) -> SimpleNamespace:
-    """Return `KEPT_DRAWS` of the snapshots, centred on all the draws of the coefficients."""
-    kept = {
-        name: np.concatenate(draws[f"kept_{name}"].swapaxes(0, 1))
-        for name in ("coef", "noise", "level_std", "levels")
-    }
-    count = len(kept["coef"])
-    chosen = np.resize(np.linspace(0, count - 1, min(count, KEPT_DRAWS)).astype(int), KEPT_DRAWS)
-    parts = SimpleNamespace(**{name: kept[name][chosen] for name in ("coef", "noise", "level_std")})
-    parts.levels = kept["levels"][chosen[:count]].astype(np.float32)
-    parts.coef += draws["coef"].mean(axis=(0, 1)) - parts.coef.mean(axis=0)
-    return parts

@@ -1,29 +1,33 @@
-"""Completions of the predictors that agree with a formula, given y."""
+"""Completions of new rows given their y, under a fitted regression's stored draws."""
 
 from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
 
-from skbayes_latent._typing import Floats
+from skbayes_latent._typing import Booleans, Floats
 from skbayes_latent.models.predictive.blocks import Query
+from skbayes_latent.models.predictive.predictive import Predictive, shuffled
+from skbayes_latent.models.regression import priors
 from skbayes_latent.models.regression.answers import Regression
-from skbayes_latent.models.regression.gap_step import GapStep, Proposals
-from skbayes_latent.models.regression.predictors import Predictors
+from skbayes_latent.models.regression.gap_step import GapStep
+from skbayes_latent.models.regression.matrix import ModelMatrix, refuse_undefined
+from skbayes_latent.models.regression.problem import Clustering, Problem
 from skbayes_latent.models.simd.lanes import WIDTH
 
-N_TRIES, N_STEPS = 4, 10
-"""Proposals in a step, and the steps from a chain's start or its last draw to the next."""
-N_INTERVAL_DRAWS = 400
+N_WARMUP, N_STEPS = 16, 4
+"""Steps before a chain's first draw, and from each draw to the next, under other parameters."""
+N_INTERVAL_DRAWS = 800
 """An interval's draws are one step apart."""
 
 
 @dataclass(frozen=True)
 class Completions:
-    """A `Completer` whose queries end with y. Fills of y itself are left out."""
+    """A `Completer` for the rows whose `y` this is."""
 
     fit: Regression
-    predictors: Predictors
+    table: Predictive
+    y: Floats
 
     def draws(self, query: Query, n_draws: int, seed: int, n_jobs: int | None = None) -> Floats:
         return self._chains(query, n_draws, N_STEPS, np.random.default_rng(seed))
@@ -31,34 +35,42 @@ class Completions:
     def intervals(
         self, query: Query, probabilities: tuple[float, float], n_jobs: int | None = None
     ) -> Floats:
+        """Rows with no y need no draws. Unordered levels have no interval."""
+        ends, missing = self.table.intervals(query, probabilities, n_jobs), np.isnan(query.values)
         draws = self._chains(query, N_INTERVAL_DRAWS, 1, np.random.default_rng(0))
-        ends = np.quantile(draws, probabilities, axis=0, method="inverted_cdf")
-        encoding, columns = (
-            self.predictors.table.model.encoding,
-            np.nonzero(np.isnan(query.values[:, :-1]))[1],
-        )
-        return np.where(np.isin(columns, encoding.discrete[~encoding.ordered]), np.nan, ends)
+        is_drawn = ~np.isnan(self.y)[np.nonzero(missing)[0]] & ~np.isnan(ends)
+        return np.where(is_drawn, np.quantile(draws, probabilities, 0, method="inverted_cdf"), ends)
 
     def _chains(self, query: Query, n_draws: int, n_steps: int, rng: np.random.Generator) -> Floats:
-        fit, y, missing = self.fit, query.values[:, -1], np.isnan(query.values[:, :-1])
-        query = self.predictors.table.with_traits(query.with_values(query.values[:, :-1]))
-        left = np.isnan(query.values)
-        draws = np.tile(query.values[missing], (-(-n_draws // WIDTH), WIDTH, 1))
+        fit, missing, query = self.fit, np.isnan(query.values), self.table.with_traits(query)
+        left: Booleans = np.isnan(query.values)
+        draws = np.tile(query.values[missing].astype(float), (-(-n_draws // WIDTH), WIDTH, 1))
         if not left.any():
             return np.concatenate(draws)[:n_draws]
-        step = GapStep(self.predictors, fit.design, fit.standard, query, y)
-        fills, rows = self.predictors.given(query, y, WIDTH, rng), np.nonzero(left)[0]
-        entries = step.matrix.entries(fills)
-        waiting: list[Proposals] = []
-        for number, result in enumerate(draws):
-            chosen = rng.integers(len(fit.coef), size=WIDTH)
-            parts = SimpleNamespace(coef=fit.coef[chosen], noise=fit.noise[chosen])
-            offsets = fit.offsets(query.groups, chosen)
-            for _ in range(n_steps if number else N_STEPS):
-                waiting = waiting or step.propose(N_TRIES, rng)
-                new = waiting.pop()
-                decision = step.decide(fit.outcome, parts, offsets, entries, new.entries, rng)
-                fills = decision.applied(fills, new.fills, rows)
-                entries = decision.applied(entries, new.entries, step.matrix.cells.rows)
-            result[:, left[missing]] = fills
+        # Each row is a cluster of its own, whose random effect the stored draws give.
+        matrix, known = ModelMatrix(fit.design, fit.standard, query.values), ~np.isnan(self.y)
+        rows = Clustering(np.arange(len(query)), len(query))
+        problem = Problem(matrix, np.nan_to_num(self.y), fit.outcome, priors.Flat(), rows, known)
+        step = GapStep(self.table, query, problem)
+        state, parts = (each.split(each.zeros(WIDTH)) for each in (step.layout, problem.layout))
+        step.start(rng)
+        packs = shuffled(self.table.model.draws, WIDTH, rng)
+        for row in np.flatnonzero(step.complete(state, parts, packs, rng)):
+            refuse_undefined(matrix, parts.entries, row)
+        self._choose(parts, query, rng)
+        for number in range(N_WARMUP):
+            if number & (number - 1) == 0:
+                step.measure(state, parts)
+            step.update(state, parts, packs, rng)
+            step.tune()
+        for result in draws:
+            self._choose(parts, query, rng)
+            for _ in range(n_steps):
+                step.update(state, parts, packs, rng)
+            result[:, left[missing]] = step.rounded(state.fills)
         return np.concatenate(draws)[:n_draws]
+
+    def _choose(self, parts: SimpleNamespace, query: Query, rng: np.random.Generator) -> None:
+        chosen = rng.integers(len(self.fit.coef), size=WIDTH)
+        parts.coef[:], parts.noise[:] = self.fit.coef[chosen], self.fit.noise[chosen]
+        parts.levels[:] = self.fit.offsets(query.groups, chosen)

@@ -76,6 +76,9 @@ class Curvature(Protocol):
 
 def cho_solve(factors: Floats | list[Floats], vectors: Floats) -> Floats:
     """Solve with each walker's lower Cholesky factor, for vectors shaped (walker, any, size)."""
+    if len(factors) == 1:  # It serves them all.
+        flat = vectors.reshape(-1, vectors.shape[2])
+        return lapack.dpotrs(factors[0].T, flat.T)[0].T.reshape(vectors.shape)
     pairs = zip(factors, vectors, strict=True)
     return np.array([lapack.dpotrs(lower.T, own.T)[0].T for lower, own in pairs])
 

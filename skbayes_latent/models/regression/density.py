@@ -1,27 +1,30 @@
 """The regression's log-posterior for emcee's stock moves, as a check of `move` on small problems.
 
-Each row's gaps are integrated out over fixed draws from the table model, so a position holds only
-the coefficients, the log of the noise and one number for the prior.
+The table model and the gaps are integrated out over fixed draws, given X alone. So a position holds
+only the coefficients, the log of the noise and one number for the prior.
 """
 
 import numpy as np
 from scipy.special import logsumexp
 
 from skbayes_latent._typing import Draws, Floats
-from skbayes_latent.models.regression.outcomes import Outcome, Problem
+from skbayes_latent.models.regression.problem import Problem
 from skbayes_latent.models.sampling.driver import Density
 from skbayes_latent.models.sampling.layout import Layout
 
-N_COMPLETIONS = 128
-MOST_CELLS = 10**6
+N_TABLES, N_COMPLETIONS = 32, 16
+"""Draws of the table model, and of the gaps under each."""
+MOST_CELLS = 250_000
 """Of all the completions' incomplete rows, which every step reads."""
 
 
 class IntegratedDensity(Density):
     """Records what `RegressionMove` does. Its noise is normal, and its rows have no clusters."""
 
-    def __init__(self, problem: Problem, outcome: Outcome, entries: Floats) -> None:
-        self.problem, self.outcome, matrix = problem, outcome, problem.matrix
+    def __init__(self, problem: Problem, entries: Floats) -> None:
+        """`entries` are shaped (completion, draw of the table model, cell)."""
+        self.problem, self.outcome, matrix = problem, problem.outcome, problem.matrix
+        outcome, self.n_tables, entries = problem.outcome, entries.shape[1], np.concatenate(entries)
         varies = np.isin(np.arange(len(problem.y)), matrix.cells.rows)
         if len(entries) * varies.sum() * matrix.fixed.shape[1] > MOST_CELLS:
             raise ValueError(
@@ -37,7 +40,7 @@ class IntegratedDensity(Density):
             free=(),
             log_noise=(int(outcome.has_noise),),
         )
-        self.monitored = ("coef",) + ("noise_std",) * outcome.has_noise
+        self.monitored = ("coef",) + ("noise",) * outcome.has_noise
 
     def start(self, n_walkers: int, rng: np.random.Generator) -> Floats:
         return 0.1 * rng.normal(size=(n_walkers, self.layout.size))
@@ -52,23 +55,17 @@ class IntegratedDensity(Density):
             result = self.problem.prior.log_density(parts.coef, noise[:, 0], parts.free)
             for y, matrices in self.parts:
                 linear = np.tensordot(parts.coef, matrices, (2, 2)).swapaxes(1, 2)
-                fits = self.outcome.log_likelihood(y, linear, noise[..., None])
-                result += logsumexp(np.nan_to_num(fits, nan=-np.inf), axis=1).sum(axis=1)
+                fits = self.outcome.fit(y, linear, noise[..., None])[0]
+                shape = (len(fits), -1, min(self.n_tables, len(matrices)), len(y))
+                fits = np.nan_to_num(fits, nan=-np.inf).reshape(shape) if len(y) else fits[:, None]
+                result += logsumexp(logsumexp(fits, axis=1).sum(axis=2), axis=1)
         return np.where(np.isfinite(result), result, -np.inf)
 
     def record(self, positions: Floats) -> Draws:
-        noise = self._noise(positions)
-        return {
-            "coef": self.layout.split(positions).coef,
-            "noise_std": noise,
-            "level_std": 0 * noise,
-        }
+        coef, noise = self.layout.split(positions).coef, self._noise(positions)
+        return {"coef": coef, "noise": noise, "level_std": 0 * noise}
 
     def snapshot(self, positions: Floats) -> Draws:
-        coef, noise, level_std = self.record(positions).values()
-        return {
-            "kept_coef": coef,
-            "kept_noise": noise,
-            "kept_level_std": level_std,
-            "kept_levels": coef[..., :0],
-        }
+        draws = self.record(positions)
+        draws["levels"] = draws["coef"][..., :0]
+        return {f"answer {name}": each for name, each in draws.items()}

@@ -1,4 +1,4 @@
-"""Designs turn completed rows into a model matrix. This is the interface, and plain columns."""
+"""Designs turn completed rows into a model matrix. This is the interface, and simple designs."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,6 +18,10 @@ class Design(Protocol):
     @property
     def families(self) -> Integers:
         """(term): shared by the terms that code the levels of one column; -1 for any other"""
+
+    @property
+    def plain(self) -> Integers:
+        """(term): the numeric column that it is, as that stands; -1 for any other"""
 
     def matrix(self, values: Floats) -> Floats:
         """Return the terms of rows. Those that read a gap may hold anything."""
@@ -46,12 +50,15 @@ class PlainDesign(NamedTuple):
     def families(self) -> Integers:
         return np.where(np.isnan(self.levels), -1, self.columns)
 
+    @property
+    def plain(self) -> Integers:
+        return np.where(np.isnan(self.levels), self.columns, -1)
+
     def matrix(self, values: Floats) -> Floats:
         return _coded(values[:, self.columns].astype(float, copy=False), self.levels)
 
     def filler(self, values: Floats, rows: Integers, terms: Integers) -> Callable[[Floats], Floats]:
-        places = np.cumsum(np.isnan(values), dtype=np.intp).reshape(values.shape) - 1
-        return partial(_filled, places[rows, self.columns[terms]], self.levels[terms])
+        return partial(_filled, gap_numbers(values)[rows, self.columns[terms]], self.levels[terms])
 
     def effects(self, coef: Floats) -> dict[int, Floats]:
         """Return, for each category column, the effect of each of its levels."""
@@ -66,3 +73,16 @@ def _filled(gaps: Integers, levels: Floats, fills: Floats) -> Floats:
 def _coded(cells: Floats, levels: Floats) -> Floats:
     is_number = np.isnan(levels)
     return cells if is_number.all() else np.where(is_number, cells, cells == levels)
+
+
+def gap_numbers(values: Floats) -> Integers:
+    """Return each gap's place among the gaps, in row-major order."""
+    return np.cumsum(np.isnan(values), dtype=np.intp).reshape(values.shape) - 1
+
+
+def joined_fillers(
+    first: Callable[[Floats], Floats], second: Callable[[Floats], Floats], is_first: Booleans
+) -> Callable[[Floats], Floats]:
+    """Return the filler of cells, some of which the `first` fills and the rest the `second`."""
+    places = np.argsort(np.argsort(~is_first, kind="stable"))
+    return lambda fills: np.hstack([first(fills), second(fills)]).take(places, axis=1)

@@ -15,7 +15,7 @@ from scipy.linalg import lapack
 
 from skbayes_latent._typing import Floats
 from skbayes_latent.models.regression.curvature import Penalty, kernel_of
-from skbayes_latent.models.regression.outcomes import GRAM_FLOOR, Problem
+from skbayes_latent.models.regression.problem import GRAM_FLOOR, Problem
 
 N_STEPS = 6
 """Metropolis steps in a sweep. Together they cost about as much as X X' does."""
@@ -26,14 +26,16 @@ def dual_step(problem: Problem, parts: SimpleNamespace, rng: np.random.Generator
         own = SimpleNamespace(
             **{name: part[walker : walker + 1] for name, part in vars(parts).items()}
         )
-        _step(problem, own, rng)
-    parts.noise_std[:] = parts.noise
+        _step(problem, own, problem.y[walker] if problem.y.ndim > 1 else problem.y, rng)
 
 
-def _step(problem: Problem, walker: SimpleNamespace, rng: np.random.Generator) -> None:
-    prior, y = problem.prior, problem.y
+def _step(
+    problem: Problem, walker: SimpleNamespace, walker_y: Floats, rng: np.random.Generator
+) -> None:
+    known = slice(None) if problem.known is None else problem.known
+    prior, y = problem.prior, walker_y[known]
     penalty: Penalty = prior.penalty(walker)
-    terms = penalty.whiten(problem.matrix.dense(walker.entries[0])[None])[0]
+    terms = penalty.whiten(problem.matrix.dense(walker.entries[0])[None, known])[0]
     rest = kernel_of(terms[:, ~prior.is_stretched])
     shared = kernel_of(terms) - rest
     noise, diagonal = float(walker.noise[0, 0]), np.diag_indices(len(y))

@@ -16,6 +16,7 @@ from formulaic.utils.stateful_transforms import stateful_transform
 
 from skbayes_latent._typing import Booleans, Floats, Integers
 from skbayes_latent.models.gaussian.batches import BLOCK_CELLS
+from skbayes_latent.models.regression.designs import gap_numbers, joined_fillers
 
 _QUOTED = re.compile(r"""\bQ\((['"])(.*?)\1\)""")
 _KNOWN = TRANSFORMS.keys() | {"int", "float", "bool"}
@@ -168,12 +169,16 @@ class FormulaDesign(NamedTuple):
             },
         )
 
-    def _evaluate(self, spec: Any, completed: Floats) -> Any:
-        used = _used_columns(self.text, tuple(self.column_names))
-        frame = pd.DataFrame({self.column_names[j]: self._cells(j, completed[:, j]) for j in used})
+    @property
+    def used(self) -> list[int]:
+        """The columns that it names."""
+        return _used_columns(self.text, tuple(self.column_names))
+
+    def _evaluate(self, spec: Any, completed: Floats, used: list[int] | None = None) -> Any:
+        cells = {self.column_names[j]: self._cells(j, completed[:, j]) for j in used or self.used}
         try:
             with np.errstate(all="ignore"):  # An undefined term is NaN, and its draw is rejected.
-                return spec.get_model_matrix(frame, context=_CONTEXT)
+                return spec.get_model_matrix(pd.DataFrame(cells, copy=False), context=_CONTEXT)
         except (FormulaicError, TypeError) as error:
             raise ValueError(f"formula {self.text!r} cannot be evaluated: {error}") from error
 
@@ -185,9 +190,12 @@ class FormulaDesign(NamedTuple):
             return levels[values.astype(np.intp)]
         return pd.Categorical.from_codes(values.astype(np.intp), levels.tolist(), ordered=True)
 
-    def _terms(self, spec: Any, completed: Floats) -> Floats:
-        matrix = np.asarray(self._evaluate(spec, completed), dtype=float)
-        return matrix[:, int(self.has_intercept) :]
+    @property
+    def plain(self) -> Integers:
+        numbers = {n: j for j, n in enumerate(self.column_names) if self.categories[j] is None}
+        columns = np.array([numbers.get(name, -1) for name in self.names], dtype=np.intp)
+        is_own = self.uses[columns, np.arange(len(columns))] & (self.uses.sum(axis=0) == 1)
+        return np.where(is_own, columns, -1)
 
     def reads(self, missing: Booleans) -> Booleans:
         return missing.astype(np.float32) @ self.uses.astype(np.float32) > 0
@@ -195,29 +203,52 @@ class FormulaDesign(NamedTuple):
     def matrix(self, values: Floats) -> Floats:
         if not len(values):
             return np.zeros((0, len(self.names)))
-        return self._terms(self._spec(), np.where(np.isnan(values), self.typical, values))
+        matrix = self._evaluate(self._spec(), np.where(np.isnan(values), self.typical, values))
+        return np.asarray(matrix, dtype=float)[:, int(self.has_intercept) :]
 
     def filler(self, values: Floats, rows: Integers, terms: Integers) -> Callable[[Floats], Floats]:
-        return _FormulaFiller(self, values, rows, terms)
+        """A call of formulaic is slow, so it is spared the plain columns."""
+        is_plain = (columns := self.plain[terms]) >= 0
+        gaps = gap_numbers(values)[rows[is_plain], columns[is_plain]]
+        rest = _FormulaFiller(self, values, rows[~is_plain], terms[~is_plain])
+        return joined_fillers(lambda fills: fills.take(gaps, axis=1), rest, is_plain)
 
 
 class _FormulaFiller:
     def __init__(self, design: FormulaDesign, values: Floats, rows: Integers, terms: Integers):
-        missing = np.isnan(values)
-        incomplete = np.flatnonzero(missing.any(axis=1))
-        self.design, self.values, self.missing = design, values[incomplete], missing[incomplete]
-        self.places = np.searchsorted(incomplete, rows) * len(design.names) + terms
-        self.spec = design._spec() if len(rows) else None
+        self.design, self.n_cells = design, len(rows)
+        if not len(rows):
+            return
+        own, rows = np.unique(rows, return_inverse=True)
+        self.missing = np.isnan(values[own])
+        self.values = np.where(self.missing, design.typical, values[own])
+        self.gaps = gap_numbers(values)[own][self.missing]
+        spec, wanted = (
+            design._evaluate(design._spec(), self.values).model_spec,
+            terms + design.has_intercept,
+        )
+        kept = {
+            t: places for t, places in spec.term_indices.items() if np.isin(places, wanted).any()
+        }
+        self.spec, places = (
+            spec.subset(list(kept), ordering="none"),
+            np.concatenate(list(kept.values())),
+        )
+        self.places = rows * len(places) + np.searchsorted(places, wanted)
+        names = (_columns_of(each, design.column_names) for term in kept for each in term.factors)
+        self.used = [design.column_names.index(name) for name in sorted(set().union(*names))]
 
     def __call__(self, fills: Floats) -> Floats:
-        cells = np.empty((len(fills), len(self.places)))
-        step = max(1, 8 * BLOCK_CELLS // max(1, len(self.values) * len(self.design.names)))
-        if not len(self.places):
+        cells = np.empty((len(fills), self.n_cells))
+        if not self.n_cells:
             return cells
+        step = max(1, 8 * BLOCK_CELLS // (len(self.values) * len(self.design.names)))
         for start in range(0, len(fills), step):
             some = fills[start : start + step]
-            completed = np.tile(self.values.astype(float), (len(some), 1, 1))
-            completed[:, self.missing] = some
-            matrix = self.design._terms(self.spec, completed.reshape(-1, completed.shape[2]))
-            cells[start : start + step] = matrix.reshape(len(some), -1)[:, self.places]
+            completed = np.tile(self.values, (len(some), 1, 1))
+            completed[:, self.missing] = some.take(self.gaps, axis=1)
+            matrix = self.design._evaluate(self.spec, np.concatenate(completed), self.used)
+            cells[start : start + step] = np.asarray(matrix, dtype=float).reshape(len(some), -1)[
+                :, self.places
+            ]
         return cells

@@ -1,13 +1,17 @@
 """A standardised model matrix whose cells differ between walkers wherever they read a gap."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from skbayes_latent._typing import Floats, Integers
+from skbayes_latent._typing import Booleans, Floats, Integers
+from skbayes_latent.models.gaussian.batches import row_blocks
 from skbayes_latent.models.regression.designs import Design
 from skbayes_latent.models.simd.compiler import kernel
+
+FARTHEST = 3.0
+"""In ranges of a term's middle nine tenths."""
 
 
 class Standard(NamedTuple):
@@ -18,6 +22,13 @@ class Standard(NamedTuple):
     origins: Floats
     units: Floats
     intercept: bool
+
+    @classmethod
+    def robust(cls, matrix: Floats, intercept: bool) -> Standard:
+        """Like `of`, but a gross outlier counts as if it lay only `FARTHEST` ranges out."""
+        low, high = np.quantile(matrix, [0.05, 0.95], axis=0, method="nearest")
+        reach = np.where(high > low, FARTHEST * (high - low), np.inf)
+        return cls.of(np.clip(matrix, low - reach, high + reach), intercept)
 
     @classmethod
     def of(cls, matrix: Floats, intercept: bool) -> Standard:
@@ -49,20 +60,40 @@ class ModelMatrix:
     """Methods take `entries`, shaped (walker, varying cell), beside what they multiply."""
 
     def __init__(self, design: Design, standard: Standard, values: Floats) -> None:
-        self.standard, first = standard, int(standard.intercept)
+        self.design, self.standard, first = design, standard, int(standard.intercept)
+        self.n_columns = values.shape[1]
         rows, own = np.nonzero(design.reads(np.isnan(values))[:, standard.terms])
         self.cells = Cells(rows.copy(), own + first)
         self.fixed = standard.apply(design.matrix(values))
         """Zero in the varying cells."""
         self.fixed[self.cells] = 0.0
         self._filler = design.filler(values, rows, standard.terms[own])
-        self._origins, self._units = standard.origins[own], standard.units[own]
+        self.origins, self.units = standard.origins[own], standard.units[own]
+
+    @cached_property
+    def is_linear(self) -> Booleans:
+        """(table column): whether it is in no term, or in one that is the column as it stands"""
+        terms = self.standard.terms
+        plain, counts = self.design.plain[terms], np.zeros(self.n_columns, dtype=np.intp)
+        for block in row_blocks(self.n_columns, self.n_columns):
+            alone = np.arange(self.n_columns)[block, None] == np.arange(self.n_columns)
+            counts[block] = self.design.reads(alone)[:, terms] @ np.where(plain < 0, 2, 1)
+        return counts <= 1
+
+    def plain_cells(self, rows: Integers, columns: Integers) -> Integers:
+        """Return the varying cell of each of these gaps of linear columns; -1 if it has none."""
+        terms, width = np.full(self.n_columns + 1, -1), self.fixed.shape[1]
+        terms[self.design.plain[self.standard.terms]] = np.arange(self.standard.intercept, width)
+        keys = self.cells.rows * width + self.cells.columns
+        return np.where(
+            terms[columns] < 0, -1, np.searchsorted(keys, rows * width + terms[columns])
+        )
 
     def entries(self, fills: Floats) -> Floats:
         """Return the entries that fills of the table's gaps give. Undefined ones are not finite."""
         entries = self._filler(fills)
-        entries -= self._origins
-        entries /= self._units
+        entries -= self.origins
+        entries /= self.units
         return entries
 
     def dense(self, entries: Floats) -> Floats:
@@ -89,8 +120,11 @@ class ModelMatrix:
         result = (weights.reshape(-1, weights.shape[2]) @ self.fixed).reshape(
             *weights.shape[:2], -1
         )
-        _scatter(self.cells.rows, self.cells.columns, *_plain(entries, weights), result)
+        self.add_transposed(entries, weights, result)
         return result
+
+    def add_transposed(self, entries: Floats, weights: Floats, result: Floats) -> None:
+        _scatter(self.cells.rows, self.cells.columns, *_plain(entries, weights), result)
 
     @cached_property
     def _fixed_gram(self) -> Floats:
@@ -101,6 +135,18 @@ class ModelMatrix:
         half = np.zeros((len(entries), *self._fixed_gram.shape))
         _half_gram(self.fixed, self.cells, *_plain(entries), half)
         return self._fixed_gram + half + half.mT
+
+
+def refuse_undefined(matrix: ModelMatrix, entries: Floats, row: int | np.integer) -> None:
+    """Name a term that is undefined in a row, under some walker's `entries`."""
+    cells = matrix.fixed[row].copy()
+    design: Any = getattr(matrix.design, "own", matrix.design)
+    cells[matrix.cells.columns[matrix.cells.rows == row]] = entries[
+        :, matrix.cells.rows == row
+    ].sum(axis=0)
+    terms = matrix.standard.terms[~np.isfinite(cells[int(matrix.standard.intercept) :])]
+    what = f"The term {design.names[terms[0]]!r} is" if len(terms) else "The prediction is"
+    raise ValueError(f"{what} undefined in some row of X, as is the logarithm of zero.")
 
 
 def _plain(*arrays: Floats) -> list[Floats]:

@@ -1,141 +1,176 @@
 """The regression's move, for any table model, design and outcome.
 
-The table model proposes each row's gaps from the rest of its predictors, and the outcome's
-likelihood accepts them or not. Then the outcome moves its parameters, and the prior its own.
+    completion   the table model, the gaps and a model of y: one posterior
+    analysis     the user's model, on each completion. Nothing flows back from it
+
+Either may stand alone: the analysis if nothing is to be completed, and the completion if its model
+of y is the user's.
 """
 
 import copy
-import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import numpy as np
 
-from skbayes_latent._typing import Draws, Floats, Integers
-from skbayes_latent.models.regression.gap_step import GapStep, Proposals
-from skbayes_latent.models.regression.outcomes import Outcome, Problem
-from skbayes_latent.models.sampling.driver import Plan, Sweep
+from skbayes_latent._typing import Booleans, Draws, Floats
+from skbayes_latent.models.regression.coefficients import PosteriorStep
+from skbayes_latent.models.regression.collapsed import CollapsedStep
+from skbayes_latent.models.regression.gap_step import GapStep
+from skbayes_latent.models.regression.least_squares import LeastSquaresStep
+from skbayes_latent.models.regression.matrix import refuse_undefined
+from skbayes_latent.models.regression.problem import Problem
+from skbayes_latent.models.regression.table_chain import HeldTable
 from skbayes_latent.models.sampling.layout import Layout
-from skbayes_latent.models.simd.lanes import WIDTH
+from skbayes_latent.models.sampling.warmup import Settling
+from skbayes_latent.models.table.mixture import Mixture
 
-TIERS = ((0.25, 4, 0.3), (0.03, 32, 0.2), (0.003, 300, 0.05))
-"""Rows whose y is far from what their other cells suggest seldom accept a proposal. So up to this
-share of the rows get this many more tries in a sweep, if their chance is below the last figure."""
-TIER_STEPS = (2, 10)
-"""The warm-up measures those chances between these steps."""
-N_WARMUP, N_DRAWS, MOST_DRAWS = 25, 110, 3000
-WORK = 2e9
-"""A run goes on for about this many operations on one walker's numbers, unless it has converged."""
-KEPT_DRAWS, KEPT_LEVELS = 128, 2_000_000
-"""The draws that predictions use, and the most numbers that those of cluster levels may hold."""
+MOST_OVERRELAXATION = 0.7
+"""Drawn gaps hold the coefficients near their last value, and this undoes part of that."""
+MOST_COLLAPSED = 100
+"""Terms. With more, one curvature would not serve all walkers."""
+KEPT = ("coef", "noise", "level_std", "levels")
 
 
-@dataclass
-class _Tier:
-    """Some rows' step, and the proposals that wait for it."""
-
-    step: GapStep
-    rows: Integers | slice
-    slots: Integers | slice
-    """Their places among the entries."""
-    n_tries: int
-    waiting: list[Proposals] = field(default_factory=list)
+@dataclass(frozen=True)
+class Completion:
+    gaps: GapStep
+    table: HeldTable
+    first: SimpleNamespace | None = None
+    """A state of the gaps to start from."""
 
 
-class RegressionMove(Sweep):
-    def __init__(self, problem: Problem, outcome: Outcome, gaps: GapStep, entries: Floats) -> None:
-        """`entries` are the walkers' first, drawn given y."""
-        self.problem, self.outcome, self.gaps, self.first_entries = problem, outcome, gaps, entries
-        n_groups = 0 if problem.clustering is None else problem.clustering.n_groups
-        self.layout = Layout(
-            coef=(outcome.n_outputs, problem.matrix.fixed.shape[1]),
-            noise=(1,),
-            noise_std=(1,),
-            level_std=(1,),
-            penalties=(problem.prior.n_penalties,),
-            levels=(outcome.n_outputs, n_groups),
-            entries=entries.shape[1:],
-        )
-        self.monitored = (
-            ("coef",) + ("noise_std",) * outcome.has_noise + ("level_std",) * bool(n_groups)
-        )
+@dataclass(frozen=True)
+class Analysis:
+    problem: Problem
+    is_robust: bool
+    cells: Booleans
+    """Those of the completion's matrix that are its own."""
+    draws_y: bool = False
+    """Whether it has every row, and takes y's gaps from the completion too."""
 
-    def plan(self, n_walkers: int | None, n_draws: int | None) -> Plan:
-        (n_rows, size), n_entries = self.problem.matrix.fixed.shape, self.first_entries.shape[1]
-        size *= self.outcome.n_outputs
-        work = 2e4 + n_rows * (size + 100) + n_entries * (min(size, n_rows) + 300)
-        work += size * min(size, n_rows) ** 2 / 10
-        n_levels = max(1, math.prod(self.layout.shapes["levels"]))
-        n_snapshots = np.clip(KEPT_LEVELS // n_levels, 16, KEPT_DRAWS)
-        length, n_walkers = n_draws or N_DRAWS, n_walkers or WIDTH
-        return Plan(
-            n_walkers=n_walkers,
-            n_warmup=N_WARMUP,
-            n_draws=length,
-            max_draws=0 if n_draws else int(np.clip(WORK / work, 2 * length, MOST_DRAWS)),
-            stride=max(1, length * n_walkers // int(n_snapshots)),
-            ensemble_size=WIDTH,
-            width=WIDTH,
-        )
+
+class RegressionMove(Settling):
+    def __init__(
+        self, completion: Completion | None, analysis: Analysis | None, n_sweeps: float
+    ) -> None:
+        self.completion, self.analysis, self.n_sweeps = completion, analysis, n_sweeps
+        self.layouts = {"analysis": analysis.problem.layout} if analysis else {}
+        if completion:
+            self.layouts |= {"model": completion.gaps.problem.layout}
+            self.layouts |= {"state": completion.gaps.layout, "table": completion.table.layout}
+        self.layout = Layout(**{name: (each.size,) for name, each in self.layouts.items()})
+        self.problem = analysis.problem if analysis else completion.gaps.problem  # type: ignore[union-attr]
+        self.monitored = ("coef",) + ("noise",) * self.problem.outcome.has_noise
+        self.monitored += ("level_std",) * bool(self.problem.clustering)
+
+    def split(self, positions: Floats) -> SimpleNamespace:
+        """Return the parts of `analysis`, `model` and `state`, and the `table`'s positions."""
+        own = self.layout.split(positions)
+        for name in self.layouts.keys() - {"table"}:
+            setattr(own, name, self.layouts[name].split(getattr(own, name)))
+        own.answer = own.analysis if self.analysis else own.model
+        return own
 
     def start(self, n_walkers: int, rng: np.random.Generator) -> Floats:
-        self.outcome = copy.copy(self.outcome)
-        self.tiers = [_Tier(self.gaps, slice(None), slice(None), 1)]
-        self.chances = self.summed_chances = np.zeros(len(self.problem.y))
-        positions = self.layout.zeros(n_walkers)
-        parts = self.layout.split(positions)
-        parts.entries[:] = self.first_entries
-        self.problem.prior.start(parts)
-        self.outcome.start(self.problem, parts, rng)
-        return positions
+        self.positions = self.layout.zeros(n_walkers)
+        own = self.split(self.positions)
+        if self.completion:
+            self._start_completion(self.completion, own, rng)
+        if self.analysis:
+            self.analyst = LeastSquaresStep() if self.analysis.is_robust else PosteriorStep()
+            self.analyst.start(self._analysed(self.analysis, own, rng), own.analysis, rng)
+        self.begin(self.n_sweeps)
+        return self.positions
+
+    def _start_completion(
+        self, completion: Completion, own: SimpleNamespace, rng: np.random.Generator
+    ) -> None:
+        self.gaps, self.table = copy.copy(completion.gaps), copy.copy(completion.table)
+        gaps, problem, packs = self.gaps, self.gaps.problem, self.table.draw(rng)
+        gaps.start(rng)
+        if completion.first is None:
+            for row in np.flatnonzero(gaps.complete(own.state, own.model, packs, rng)):
+                refuse_undefined(problem.matrix, own.model.entries, row)
+        else:
+            own.state.fills[:], own.state.latent[:] = (
+                completion.first.fills,
+                completion.first.latent,
+            )
+            own.model.entries[:] = problem.matrix.entries(completion.first.fills)
+        self.table.start(own.table, gaps, own.state, rng)
+
+        is_collapsed = problem.outcome.is_gaussian and gaps.is_linear.any()
+        is_collapsed &= own.model.coef[0].size <= min(MOST_COLLAPSED, problem.n_rows)
+        self.collapsed = CollapsedStep(gaps) if is_collapsed else None
+        incomplete = len(np.unique(problem.matrix.cells.rows)) / len(problem.y)
+        self.step = PosteriorStep(0.0 if is_collapsed else min(MOST_OVERRELAXATION, incomplete))
+        self.step.start(problem, own.model, rng)
+        self._measure_gaps(own)
+
+    def _analysed(
+        self, analysis: Analysis, own: SimpleNamespace, rng: np.random.Generator
+    ) -> Problem:
+        """Hand the completion to the analysis, and return its problem."""
+        if self.completion:
+            own.analysis.entries[:] = own.model.entries.compress(analysis.cells, axis=1)
+        if not analysis.draws_y:
+            return analysis.problem
+        model = self.gaps.problem
+        drawn = model.outcome.draw(model.linear(own.model), model.noises(own.model), rng)
+        return replace(analysis.problem, y=drawn + model.masked(model.y - drawn))
 
     def update(self, positions: Floats, rng: np.random.Generator) -> None:
-        parts = self.layout.split(positions)
-        self.outcome.update(self.problem, parts, rng)
-        self.problem.prior.update(parts, rng)
-        if parts.entries.size:
-            self._draw_gaps(parts, rng)
+        own, self.positions = self.split(positions), positions
+        if self.completion:
+            packs = self.table.packs
+            if self.collapsed and isinstance(packs, Mixture):
+                self.collapsed.update(own.state, own.model, packs, rng)
+            self.gaps.update(
+                own.state, own.model, packs, rng, linear_are_drawn=bool(self.collapsed)
+            )
+            self.table.update(own.table, self.gaps, own.state, rng)
+            self.step.update(self.gaps.problem, own.model, rng)
+        if self.analysis:
+            self.analyst.update(self._analysed(self.analysis, own, rng), own.analysis, rng)
 
-    def _draw_gaps(self, parts: SimpleNamespace, rng: np.random.Generator) -> None:
-        offsets = np.broadcast_to(
-            self.problem.offsets(parts), (*parts.coef.shape[:2], len(self.problem.y))
-        )
-        for tier in reversed(self.tiers):
-            tier.waiting = tier.waiting or tier.step.propose(tier.n_tries, rng)
-            entries, proposed = parts.entries[:, tier.slots], tier.waiting.pop().entries
-            decision = tier.step.decide(
-                self.outcome, parts, offsets[..., tier.rows], entries, proposed, rng
-            )
-            parts.entries[:, tier.slots] = decision.applied(
-                entries, proposed, tier.step.matrix.cells.rows
-            )
-        self.chances = decision.chances
+    def _measure_gaps(self, own: SimpleNamespace) -> None:
+        if self.collapsed:
+            self.collapsed.measure()
+        if not (self.collapsed and self.gaps.is_linear.all()):
+            self.gaps.measure(own.state, own.model)
 
     def tune(self, positions: Floats, step: int) -> bool:
-        self.outcome.tune(self.problem, self.layout.split(positions), step)
-        if self.first_entries.size and self.gaps.units is None and len(self.tiers) == 1:
-            if TIER_STEPS[0] < step <= TIER_STEPS[1]:
-                self.summed_chances = self.summed_chances + self.chances.mean(axis=0)
-            if step == TIER_STEPS[1]:
-                self._add_tiers(self.summed_chances / (TIER_STEPS[1] - TIER_STEPS[0]))
-        return False
+        """Adapt step sizes, and measure curvatures and slopes after 2, 4, 8 and so on steps."""
+        own, is_due = self.split(positions), step > 1 and step & (step - 1) == 0
+        if self.analysis:
+            self.analyst.tune()
+            if is_due:
+                self.analyst.measure(self.analysis.problem, own.analysis)
+        if self.completion:
+            for each in (self.step, self.gaps, self.collapsed and self.collapsed.hamiltonian):
+                if each:
+                    each.tune()
+            if is_due:
+                self.step.measure(self.gaps.problem, own.model)
+                self._measure_gaps(own)
+        return super().tune(positions, step)
 
-    def _add_tiers(self, chances: Floats) -> None:
-        owners, hardest = self.problem.matrix.cells.rows, np.argsort(chances)
-        for share, n_tries, below in TIERS:
-            rows = hardest[: max(4, int(share * len(chances)))]
-            rows = np.sort(rows[chances[rows] < below])
-            if len(rows):
-                slots = np.flatnonzero(np.isin(owners, rows))
-                self.tiers.append(_Tier(self.gaps.of_rows(rows), rows, slots, n_tries))
+    def summarise(self, positions: Floats) -> Floats:
+        """Return the size of the coefficients, the noise and the spread of the random effects."""
+        own = self.split(positions)
+        parts = own.model if self.completion else own.analysis
+        sizes = np.sqrt(np.sum(parts.coef**2, axis=(1, 2)))
+        spreads = parts.noise + parts.level_std * bool(self.problem.clustering)
+        return np.log(np.c_[sizes + parts.noise[:, 0], parts.noise, spreads])
 
     def record(self, positions: Floats) -> Draws:
-        parts = self.layout.split(positions)
-        return {name: getattr(parts, name) for name in ("coef", "noise_std", "level_std")}
+        parts = self.split(positions).answer
+        return {name: getattr(parts, name) for name in KEPT[:-1]}
 
     def snapshot(self, positions: Floats) -> Draws:
-        parts = self.layout.split(positions)
+        own = self.split(positions)
+        stages = {"answer": own.answer} | ({"model": own.model} if self.completion else {})
         return {
-            f"kept_{name}": getattr(parts, name)
-            for name in ("coef", "noise", "level_std", "levels")
+            f"{stage} {name}": getattr(stages[stage], name) for stage in stages for name in KEPT
         }

@@ -2,43 +2,38 @@
 
 from abc import ABC, abstractmethod
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from skbayes_latent._typing import Booleans, Floats, Integers
 from skbayes_latent.models.gaussian.batches import summer
+from skbayes_latent.models.outcomes.base import Scales
 from skbayes_latent.models.regression.curvature import Block, Penalty
 from skbayes_latent.models.regression.matrix import Standard
 
 TAILS = 3.0
 """The degrees of freedom of "auto". They spare a strong effect, yet leave it a finite variance."""
-ROWS_PER_TERM = 5
-"""With this many rows a term, the prior may be worth as many rows as there are terms. Its limit
-falls with the square of the rows."""
+ROWS_PER_TERM = 2
+"""With fewer rows a term, "auto" shrinks."""
+PRIOR_ROWS = 5
+"""Then the prior may be worth p (PRIOR_ROWS p / n)^2 rows, for p terms and n rows."""
 STRONG_TERMS = 4
-"""Where rows are few, all terms together are expected to do no more than this many weak ones."""
-INTERCEPT_SCALE = 10.0
+"""And all terms together are expected to do no more than this many weak ones."""
 LEVEL_SHRINKAGE = 0.2
-"""Few rows narrow the scale of levels to no less than this share of their weak one."""
-
-
-class Scales(NamedTuple):
-    """The sizes that an outcome's linear predictor comes in."""
-
-    row_noise: float
-    """The standard error of an effect that one row shows."""
-    weak: float
-    """The scale of a standardised numeric term's effect, where the rows support it."""
-    weak_levels: float
-    """The same for a level's effect."""
+"""And the scale of levels is no less than this share of a row's noise."""
+EXTRA_SCALES = (0.01, 1.0)
+"""The range of the extra terms' scale, in a row's noise."""
+INTERCEPT_SCALE = 10.0
 
 
 class Prior(ABC):
     """Given a walker's `penalties`, it is normal."""
 
     n_penalties: int
+    shrinks = False
+    """Whether the user's terms have a learned scale."""
     is_stretched: Booleans
     """(column): whether its coefficient has the scale that is learned"""
 
@@ -91,7 +86,7 @@ class Flat(Prior):
 class Ridge(Prior):
     """coef ~ Normal(0, noise^2 / penalty), with p / (p + penalty) ~ Beta(1/2, 1/2)."""
 
-    n_penalties = 1
+    n_penalties, shrinks = 1, True
 
     def __init__(self, standard: Standard) -> None:
         self.own = slice(int(standard.intercept), None)
@@ -133,9 +128,10 @@ class Ridge(Prior):
 class Auto(Prior):
     """Each block of coefficients is a Student t: one numeric term, or the levels of one column.
 
-    The numeric terms share a scale, uniform between what so few rows may need and a weak one. The
-    effects of a column's levels are exchangeable, so no reference level is special, and a rare
-    level is shrunk the most. A walker holds each block's precision, and last the shared scale.
+    Where the rows support the user's terms, their scale is weak. Where they do not, the numeric
+    ones share a learned scale, as extra terms always do. The effects of a column's levels are
+    exchangeable, so no reference level is special. A walker holds each block's precision, and last
+    the shared scale.
     """
 
     def __init__(
@@ -145,9 +141,14 @@ class Auto(Prior):
         standard: Standard,
         n_rows: float,
         scales: Scales,
+        n_own: int,
     ) -> None:
-        """`matrix` is a completion of all rows, and `n_rows` what those with a y are worth."""
+        """`matrix` is a completion of all rows, and `n_rows` what those with a y are worth.
+
+        The design's first `n_own` terms are the user's.
+        """
         first, families = int(standard.intercept), families[standard.terms]
+        is_extra = standard.terms >= n_own
         owners = np.where(families < 0, -1 - np.arange(len(families)), families)
         self.blocks = np.r_[
             np.zeros(first, dtype=int), first + np.unique(owners, return_inverse=True)[1]
@@ -160,13 +161,19 @@ class Auto(Prior):
             self.shapes.append(Block.of(first + own, _exchangeable(matrix[:, first + own])))
             self.is_shared[self.blocks[first + own[0]]] = False
 
-        n_terms, (row_noise, weak, weak_levels) = max(1, len(families)), scales
-        most_rows = n_terms * (ROWS_PER_TERM * n_terms / n_rows) ** 2
-        narrowest = row_noise / np.sqrt(most_rows)
-        widest = max(narrowest, weak * min(1.0, np.sqrt(STRONG_TERMS / n_terms)))
-        self.limits = (weak, weak) if narrowest >= weak_levels else (narrowest, widest)
-        level_scale = np.clip(2 * narrowest, LEVEL_SHRINKAGE * weak_levels, weak_levels)
-        self.scales = np.where(np.arange(len(self.ranks)) < first, INTERCEPT_SCALE, level_scale)
+        n_terms, (row_noise, weak) = max(1, int(np.sum(~is_extra))), scales
+        self.shrinks = bool(n_rows < ROWS_PER_TERM * n_terms)
+        self.limits, scale = (EXTRA_SCALES[0] * row_noise, EXTRA_SCALES[1] * row_noise), weak
+        if self.shrinks:
+            narrowest = row_noise * n_rows / (PRIOR_ROWS * n_terms**1.5)
+            self.limits = (
+                narrowest,
+                max(narrowest, weak * min(1, (STRONG_TERMS / n_terms) ** 0.5)),
+            )
+            scale = max(2 * narrowest, LEVEL_SHRINKAGE * row_noise)
+        else:
+            self.is_shared[self.blocks[first:][~is_extra]] = False
+        self.scales = np.where(np.arange(len(self.ranks)) < first, INTERCEPT_SCALE, scale)
         self.members = summer(self.blocks, len(self.ranks))
         self.is_stretched = self.is_shared[self.blocks] & (self.limits[0] < self.limits[1])
         self.n_penalties = len(self.ranks) + 1
@@ -222,3 +229,27 @@ def _exchangeable(block: Floats) -> Floats:
     if len(levels) > block.shape[1]:  # Otherwise the levels stand for the intercept too.
         levels = levels - levels.mean(axis=0)
     return levels.T @ levels + 1e-9 * np.eye(block.shape[1])
+
+
+def refuse_improper(matrix: Floats, intercept: bool) -> None:
+    """Refuse a matrix, perhaps with gaps, on which the flat prior's posterior is improper."""
+    size = matrix.shape[1]
+    if len(matrix) < size + intercept + 3:
+        raise ValueError(
+            f"prior='flat' needs {size + intercept + 3} known values of y for {size} "
+            f"coefficients; got {len(matrix)}. Use prior='auto'."
+        )
+    if _is_collinear(matrix, intercept):
+        raise ValueError(
+            "prior='flat' cannot tell collinear columns apart, such as duplicates or a full "
+            "one-hot block. Drop one of them, or use prior='auto'."
+        )
+
+
+def _is_collinear(matrix: Floats, intercept: bool) -> bool:
+    complete = matrix[~np.isnan(matrix).any(axis=1)]
+    if len(complete) <= matrix.shape[1] + 1:
+        return False
+    # A rare level may be absent from the complete rows, which does not make it collinear.
+    shown = (complete - intercept * complete.mean(axis=0))[:, np.ptp(complete, axis=0) > 0]
+    return bool(shown.size and np.linalg.matrix_rank(shown.T @ shown, rtol=1e-12) < shown.shape[1])

@@ -13,6 +13,9 @@ MIN_DRAWS = 4
 """Splitting a chain in two needs this many draws."""
 TARGET_ESS = 400
 MAX_R_HAT = 1.05
+ADEQUATE_ESS, ADEQUATE_R_HAT = 100, 1.1
+"""A mean is then known to a tenth of a standard deviation."""
+N_SUPERCHAINS = 8
 MIN_AUTOCORRELATION_TIMES = 50
 """emcee's rule for coupled walkers: a shorter chain underestimates its own autocorrelation."""
 MOST_DRIFT = 3.0
@@ -36,6 +39,10 @@ class Verdict:
     def converged(self) -> bool:
         return self.ess >= self.wanted_ess and not self.r_hat > MAX_R_HAT
 
+    @property
+    def is_adequate(self) -> bool:
+        return self.ess >= ADEQUATE_ESS and not self.r_hat > ADEQUATE_R_HAT
+
     def advice(self) -> str | None:
         """Say why the draws do not suffice and what to do about it; None if they do."""
         if self.converged:
@@ -54,7 +61,7 @@ class Verdict:
         )
 
 
-def judge(draws: Draws, names: tuple[str, ...], *, coupled: bool) -> Verdict:
+def judge(draws: Draws, names: tuple[str, ...], *, coupled: bool, nested: bool = False) -> Verdict:
     """Find the smallest ESS and the largest R-hat among the named draws."""
     if not names:
         return Verdict(math.inf, TARGET_ESS, 1.0, 0, coupled)
@@ -62,10 +69,10 @@ def judge(draws: Draws, names: tuple[str, ...], *, coupled: bool) -> Verdict:
     n_walkers, n_draws, _ = flat.shape
     # A walker yields one effective draw in each autocorrelation time.
     wanted = max(TARGET_ESS, MIN_AUTOCORRELATION_TIMES * n_walkers) if coupled else TARGET_ESS
-    ess, r_hat = diagnose(flat, coupled=coupled, ranked=False)
+    ess, r_hat = diagnose(flat, coupled=coupled, ranked=False, nested=nested)
     close = ess < 2 * wanted  # Ranking is slow, so only these get it.
     if close.any():
-        ess[close], r_hat[close] = diagnose(flat[..., close], coupled=coupled)
+        ess[close], r_hat[close] = diagnose(flat[..., close], coupled=coupled, nested=nested)
     return Verdict(float(ess.min()), wanted, float(np.fmax.reduce(r_hat)), n_draws, coupled)
 
 
@@ -83,7 +90,9 @@ def has_settled(trace: Floats, errors: Floats | float = 0.0) -> bool:
     return bool(np.all(drift + disagreement <= MOST_DRIFT * own + errors + NEGLIGIBLE_DRIFT))
 
 
-def diagnose(draws: Floats, *, coupled: bool, ranked: bool = True) -> tuple[Floats, Floats]:
+def diagnose(
+    draws: Floats, *, coupled: bool, ranked: bool = True, nested: bool = False
+) -> tuple[Floats, Floats]:
     """Return the effective sample size and R-hat of each quantity.
 
     Both count the spread between walkers, so walkers that never meet are worth about one draw
@@ -98,6 +107,9 @@ def diagnose(draws: Floats, *, coupled: bool, ranked: bool = True) -> tuple[Floa
         time gives.
     ranked : bool
         Rank-normalise first (bulk ESS). Three times slower, and right for heavy tails.
+    nested : bool
+        Pool many walkers into `N_SUPERCHAINS` for R-hat. It then asks whether those agree and have
+        stopped drifting, and not whether each short chain has been everywhere.
     """
     n_walkers, n_draws, n_quantities = draws.shape
     finite = np.isfinite(draws).all(axis=(0, 1))
@@ -122,5 +134,10 @@ def diagnose(draws: Floats, *, coupled: bool, ranked: bool = True) -> tuple[Floa
             times = np.nan_to_num(emcee.autocorr.integrated_time(chains.T, tol=0), nan=n_draws)
             ess[varies] = np.fmin(ess[varies], n_walkers * n_draws / np.maximum(times, 1.0))
         elif n_walkers > 1:
+            if nested and (size := n_walkers // N_SUPERCHAINS) > 1:
+                pooled = chains[:, : n_walkers // size * size].reshape(
+                    len(chains), -1, size, n_draws
+                )
+                chains = pooled.mT.reshape(*pooled.shape[:2], -1)
             r_hat[varies] = array_stats.rhat(chains, method="rank" if ranked else "split")
     return ess, r_hat

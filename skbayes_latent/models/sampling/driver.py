@@ -18,6 +18,8 @@ from skbayes_latent.models.sampling.diagnostics import judge
 
 UNSETTLED_R_HAT = 1.15
 """Past this the walkers were still on their way, so their draws count as more warm-up."""
+PATIENCE = 8
+"""A run that is not adequate may take this many times its most draws."""
 MAX_STOCK_DIMENSION = 40
 """Stock moves need about as many steps per effective draw as the dimension squared."""
 
@@ -82,6 +84,9 @@ class Plan:
     n_draws: int
     max_draws: int = 0
     """Run on past `n_draws`, up to here, until the monitored draws suffice."""
+    settles_for_less: bool = False
+    """Whether draws that are adequate will do once there. If they are not, it goes on further.
+    Such a run may have many short chains, so its R-hat is nested."""
     thin: int = 1
     """Steps per kept draw."""
     stride: int = 1
@@ -161,12 +166,22 @@ def sample(model: Sweep | Density, plan: Plan, sampling: Sampling) -> Result:
             ensembles, batch = _advance_all(ensembles, n_warmup, wanted - kept, n_jobs, bar)
             draws = _join([draws, batch], axis=1) if kept else batch
             kept = wanted
-            verdict = judge(draws, model.monitored, coupled=isinstance(model, Density))
-            if verdict.converged or verdict.ess == 0 or kept >= plan.max_draws:
-                n_steps = max(each.n_steps for each in ensembles)
-                return Result(draws, verdict.advice(), n_steps, [each.model for each in ensembles])
+            verdict = judge(
+                draws,
+                model.monitored,
+                coupled=isinstance(model, Density),
+                nested=plan.settles_for_less,
+            )
+            will_do = plan.settles_for_less and verdict.is_adequate
+            most = plan.max_draws * (PATIENCE if plan.settles_for_less and not will_do else 1)
+            if verdict.converged or verdict.ess == 0 or kept >= most:
+                n_steps, models = (
+                    max(each.n_steps for each in ensembles),
+                    [e.model for e in ensembles],
+                )
+                return Result(draws, None if will_do else verdict.advice(), n_steps, models)
             growth = float(np.clip(1.2 * verdict.wanted_ess / verdict.ess, 1.3, 2.0))
-            wanted = min(math.ceil(kept * growth), plan.max_draws)
+            wanted = min(math.ceil(kept * growth), most)
             if verdict.r_hat > UNSETTLED_R_HAT:
                 kept = 0
 

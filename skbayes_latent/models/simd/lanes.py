@@ -264,12 +264,23 @@ def store(source: LaneArray, index: int, values: Floats) -> None:
 def pack(values: Any) -> Floats:
     """Turn (n, ...) into (pack, ..., WIDTH). The last pack is filled up from the start."""
     n_packs = -(-len(values) // WIDTH)
-    filled = values[np.arange(n_packs * WIDTH) % len(values)]
+    filled = values[np.arange(n_packs * WIDTH) % len(values)] if len(values) % WIDTH else values
     packs = lane_empty(n_packs, *values.shape[1:])
-    packs[:] = np.moveaxis(filled.reshape(n_packs, WIDTH, *values.shape[1:]), 1, -1)
+    size = math.prod(values.shape[1:])
+    packs.reshape(n_packs, size, WIDTH)[:] = filled.reshape(n_packs, WIDTH, size).mT
     return packs
 
 
 def unpack(packs: Floats) -> Floats:
     """Turn (pack, ..., WIDTH) into (n, ...)."""
     return np.moveaxis(packs, -1, 1).reshape(len(packs) * WIDTH, *packs.shape[1:-1])
+
+
+def pairwise(function: Callable[..., None], values: Floats, *rest: Any) -> tuple[Floats, Floats]:
+    """Return two results of each value, from a kernel that reads `pairs[0]` and writes both."""
+    pairs = lane_empty(2, -(-values.size // WIDTH))
+    flat = pairs.reshape(2, -1)
+    flat[0, : values.size], flat[0, values.size :] = values.ravel(), 0.0
+    function(pairs, *rest)
+    first, second = flat[:, : values.size].reshape(2, *values.shape)
+    return first, second

@@ -64,7 +64,8 @@ def calibrate_numbers(
             for each in (cells, shapes[column].atoms)
         )
         means, centres, noise = own.compress(seen[:, column], axis=2)
-        sharpness[column] = _sharpness(values, means, centres, noise)
+        if columns.outcome is None:  # A regression's walkers need the gaps as the model has them.
+            sharpness[column] = _sharpness(values, means, centres, noise)
         drawn = np.sort(centres + np.float32(sharpness[column]) * noise, axis=None)
         spike = SPIKE * (is_mixture and shapes[column].is_rating)
         curves[column] = _matched(curves[column], np.sort(values), atoms, drawn, spike)

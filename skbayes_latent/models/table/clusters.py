@@ -55,8 +55,8 @@ def cluster_values(cells: Floats, groups: Integers, n_groups: int) -> Floats:
     return values
 
 
-def share_traits(table: Floats, groups: Integers, n_columns: int) -> tuple[Floats, Traits]:
-    """Find the traits among the first `n_columns`, and share them within each cluster."""
+def share_traits(table: Floats, groups: Integers) -> tuple[Floats, Traits]:
+    """Find the traits, and share them within each cluster."""
     values, seen = cluster_values(table, groups, int(groups.max()) + 1), ~np.isnan(table)
     agrees = ((table == values[groups]) | ~seen).all(axis=0)
     n_pairs = seen.sum(axis=0) - (~np.isnan(values)).sum(axis=0)
@@ -65,7 +65,6 @@ def share_traits(table: Floats, groups: Integers, n_columns: int) -> tuple[Float
     middle = np.take_along_axis(filled, (~np.isnan(values)).sum(axis=0)[None] // 2 % len(values), 0)
     differing = (seen & (table != middle)).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
     columns = np.flatnonzero(agrees & (4 * n_pairs * differing >= FEWEST_PAIRS))
-    columns = columns[columns < n_columns]
     shared = table.copy()
     shared[:, columns] = values[groups][:, columns]
     return shared, Traits(columns, values[:, columns])
@@ -76,18 +75,14 @@ def fit_clusters(
     batch: Batch,
     groups: Integers,
     traits: Traits,
-    n_columns: int,
     rng: np.random.Generator,
 ) -> tuple[Clusters, Batch, bool]:
     """Return the clusters, the batch with a draw of its cluster's level after each row, and
-    whether those draws had settled.
-
-    The first `n_columns` of the table get levels.
-    """
+    whether those draws had settled."""
     n_groups = int(groups.max()) + 1
     owners = encoding.owners
     is_trait = np.isin(owners, traits.columns)
-    varying, own = np.flatnonzero(~is_trait & (owners < n_columns)), groups[batch.places]
+    varying, own = np.flatnonzero(~is_trait), groups[batch.places]
     n_packs = STORED_NUMBERS // max(1, WIDTH * n_groups * len(varying))
     move = _LevelMove(
         Batch.of(batch.rows[:, varying]),

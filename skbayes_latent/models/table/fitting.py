@@ -105,13 +105,10 @@ def _fit_wide(prepared: Prepared, sampling: Sampling, rng: np.random.Generator) 
     flat = {name: each.reshape(-1, *each.shape[2:]) for name, each in result.draws.items()}
     draws = Factors(flat["mean"], flat["loadings"], flat["noise"])
     centre = wide.factor_centre(draws, flat["expected"])
-    outcomes = np.flatnonzero(encoding.owners >= prepared.n_public)
     replicas = partial(wide.factor_replicas, draws, flat["scores"], rng=rng)
     scales = calibrate_numbers(encoding, prepared.columns, batch, replicas, is_mixture=False)
     encoding = _bounded(encoding._replace(scales=scales), prepared.data.bounds)
-    model = TableModel(
-        encoding, draws, centre, links=find_links(batch.rows, centre.at(0), outcomes)
-    )
+    model = TableModel(encoding, draws, centre, links=find_links(batch.rows, centre.at(0)))
     return TableFit(model, result, all(each.settled for each in result.models), traced)
 
 

@@ -41,12 +41,12 @@ def _residuals(rows: Floats, centre: Factors) -> tuple[Floats, Floats]:
     return fitted, (rows - fitted) / np.sqrt(centre.noise)
 
 
-def find_links(rows: Floats, centre: Factors, everywhere: Integers) -> Links | None:
-    """Find each dimension's partners. Those in `everywhere` are tried in every window."""
+def find_links(rows: Floats, centre: Factors) -> Links | None:
+    """Find each dimension's partners."""
     residuals = np.vstack([_residuals(rows[b], centre)[1] for b in row_blocks(*rows.shape)]).T
     seen, residuals = ~np.isnan(residuals), np.nan_to_num(residuals).copy()
     n_free = max(1, len(rows) - 1 - centre.loadings.shape[1])
-    own, other, strengths = _pairs(residuals, n_free, everywhere)
+    own, other, strengths = _pairs(residuals, n_free)
     if not len(own):
         return None
     order = np.lexsort((-strengths, own))
@@ -61,15 +61,12 @@ def find_links(rows: Floats, centre: Factors, everywhere: Integers) -> Links | N
     return Links(places, members[:, 1:].copy(), correlations)
 
 
-def _pairs(
-    residuals: Floats, n_free: int, everywhere: Integers
-) -> tuple[Integers, Integers, Floats]:
+def _pairs(residuals: Floats, n_free: int) -> tuple[Integers, Integers, Floats]:
     """Return the ordered pairs that correlate beyond chance, and how strongly."""
     size, found = len(residuals), []
     norms = np.maximum(np.linalg.norm(residuals, axis=1, keepdims=True), 1e-12)
     unit = (residuals / norms).astype(np.float32)
-    for window in np.array_split(np.arange(size), math.ceil(size / WINDOW)):
-        members = np.union1d(window, everywhere)
+    for members in np.array_split(np.arange(size), math.ceil(size / WINDOW)):
         own, least = unit[members], -ndtri(FALSE_PARTNERS / 2 / len(members)) / math.sqrt(n_free)
         strengths = np.abs(own @ own.T)
         np.fill_diagonal(strengths, 0.0)
@@ -82,8 +79,7 @@ def _pairs(
         best = np.arange(len(i)) - np.searchsorted(i, i) < MOST_PARTNERS
         found.append((members[i[best]], members[j[best]], strengths[i[best], j[best]]))
     first, second, values = (np.concatenate(each) for each in zip(*found, strict=True))
-    once = np.unique(first * size + second, return_index=True)[1]
-    return first[once], second[once], values[once]
+    return first, second, values
 
 
 def _correlations(residuals: Floats, seen: Booleans) -> Floats:

@@ -88,9 +88,15 @@ def new_work(n_components: int, size: int, most_gaps: int) -> Work:
 
 @inner
 def weigh_components(
-    codes: Integers, seen: Integers, gaps: Integers, changed: bool, mixture: Mixture, work: Work
+    codes: Integers,
+    seen: Integers,
+    gaps: Integers,
+    changed: bool,
+    mixture: Mixture,
+    work: Work,
+    weighs: bool,
 ) -> None:
-    """Write each component's log weight for the row in `work.cells`, its gaps integrated out."""
+    """Condition each component on the row in `work.cells`. If it `weighs`, write its log weight."""
     for k in range(len(work.weights)):
         precision, factor = mixture.precisions[k], work.factors[k]
         if changed:
@@ -100,7 +106,9 @@ def weigh_components(
             work.cells, seen, gaps, mixture.means[k], precision, factor, work.residual,
             work.shifts[k],
         )  # fmt: skip
-        weight = work.bases[k] + 0.5 * length - quadratic(seen, precision, work.residual)
+        weight = work.bases[k] + 0.5 * length
+        if weighs:
+            weight -= quadratic(seen, precision, work.residual)
         for code in codes:
             if code >= 0:
                 weight += mixture.corrections[k, code]
@@ -173,7 +181,7 @@ def _draw_rows(
             seen, gaps, changed = read_pattern(rows.cells[n], pattern)
             for j in seen:
                 work.cells[j] = spread(completed[n, j])
-            weigh_components(rows.codes[n], seen, gaps, changed, packed, work)
+            weigh_components(rows.codes[n], seen, gaps, changed, packed, work, np.bool_(True))
             place = _choose_lane(work.weights, rng.random())
             labels[n] = k = blocks[block, place]
             shift = work.shifts[place // WIDTH]

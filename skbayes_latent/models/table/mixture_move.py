@@ -71,7 +71,9 @@ class MixtureMove(TableMove):
         self._take_rows(parts, pilot)
         if self.censored.rows:  # Else a component would take the cells on their bounds, and stay.
             for _ in range(self.censored.n_sweeps):
-                self._sweep(parts, as_mixture(parts.mean, parts.precision, self.levels), rng)
+                gaussians = as_mixture(parts.mean, parts.precision, self.levels)
+                own = self._sweep(parts, gaussians, rng)
+                self.draw_overall(parts, _about_zero(own, gaussians.means), rng)
         if self.n_factors:
             evidence = product_choice.find_evidence(
                 pilot, self.table, is_mixture=self.n_components > 1
@@ -83,7 +85,7 @@ class MixtureMove(TableMove):
                 for walker in range(n_walkers)
             ]
         moments = [self._start_components(parts, walker, rng) for walker in range(n_walkers)]
-        self._draw_components(parts, np.array(moments), rng)
+        self.draw_components(parts, np.array(moments), rng)
         return positions
 
     def _take_rows(self, parts: SimpleNamespace, pilot: Pilot) -> None:
@@ -127,17 +129,26 @@ class MixtureMove(TableMove):
         parts, self.positions = self.layout.split(positions), positions
         if self.is_closing:
             self.products = self.waiting
-        self._draw_components(parts, self._sweep(parts, _mixture(parts), rng), rng)
+        self.draw_parameters(parts, self._sweep(parts, _mixture(parts), rng), rng)
 
     def _sweep(self, parts: SimpleNamespace, mixtures: Mixture, rng: np.random.Generator) -> Floats:
-        """Draw the rows and then the overall Gaussians. Return the components' moments."""
-        moments = np.array(
-            [self._draw_rows(parts, w, mixtures.at(w), rng) for w in range(len(parts.labels))]
-        )
-        self.moments, gaussian = _about_zero(moments, mixtures.means), _in_lanes(parts)
-        one_gaussian.update_gaussian(gaussian, pack(self.moments)[0], self.limit, rng)
+        """Draw the rows, and return the components' moments."""
+        walkers = range(len(parts.labels))
+        return np.array([self._draw_rows(parts, w, mixtures.at(w), rng) for w in walkers])
+
+    def draw_parameters(
+        self, parts: SimpleNamespace, moments: Floats, rng: np.random.Generator
+    ) -> None:
+        """`moments` are the components', about their means."""
+        self.draw_overall(parts, _about_zero(moments, parts.means), rng)
+        self.draw_components(parts, moments, rng)
+
+    def draw_overall(
+        self, parts: SimpleNamespace, moments: Floats, rng: np.random.Generator
+    ) -> None:
+        self.moments, gaussian = moments, _in_lanes(parts)
+        one_gaussian.update_gaussian(gaussian, pack(moments)[0], self.limit, rng)
         _from_lanes(gaussian, parts)
-        return moments
 
     def _draw_rows(
         self, parts: SimpleNamespace, walker: int, mixture: Mixture, rng: np.random.Generator
@@ -163,7 +174,7 @@ class MixtureMove(TableMove):
         labels = parts.labels[walker, : len(self.batch)].astype(np.intp)
         return self.batch.completed(parts.entries[walker]), labels
 
-    def _draw_components(
+    def draw_components(
         self, parts: SimpleNamespace, moments: Floats, rng: np.random.Generator
     ) -> None:
         """Draw the covariances given the means, then the means, and then the weights."""

@@ -19,7 +19,7 @@ from skbayes_latent.models.table.censoring import Censoring
 from skbayes_latent.models.table.clusters import Clusters, fit_clusters, share_traits
 from skbayes_latent.models.table.losses import lost_shares
 from skbayes_latent.models.table.move import Encoded
-from skbayes_latent.models.table.sizing import choose_size
+from skbayes_latent.models.table.sizing import MOST_BLOCKS, choose_size
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,8 @@ class Data:
     """(column, 2): what the caller knows of the gaps"""
     row_bounds: Floats | None = None
     """(row, column, 2): the same, where it differs by row"""
-    n_outcomes: int = 0
-    """These last columns get no cluster levels, through which they would leak into other fills."""
+    outcome: Floats | None = None
+    """(row, any): a regression's y, centred. It is no column, but gaps may depend on it."""
 
 
 class Prepared:
@@ -46,10 +46,10 @@ class Prepared:
     """
 
     def __init__(self, data: Data, n_components: int | None) -> None:
-        self.data, self.n_public = data, data.values.shape[1] - data.n_outcomes
+        self.data = data
         table, rng = data.values, np.random.default_rng(0)
         if data.groups is not None:
-            table, self.traits = share_traits(table, data.groups, self.n_public)
+            table, self.traits = share_traits(table, data.groups)
         self.columns = columns = _columns(data, table)
         is_censored = bool(columns.censored.any())
         self.is_wide = wide.is_wide(
@@ -78,14 +78,15 @@ class Prepared:
         numbers = np.arange(encoding.levels.n_dimensions, encoding.n_dimensions)
         if self.data.groups is not None:  # A trait's other rows would give it away.
             numbers = numbers[~np.isin(encoding.numeric, self.traits.columns)]
-        return choose_size(self.with_clusters(rng)[0], numbers, rng)
+        most_blocks = MOST_BLOCKS if self.data.outcome is None else 1
+        return choose_size(self.with_clusters(rng)[0], numbers, most_blocks, rng)
 
     def with_clusters(self, rng: np.random.Generator) -> tuple[Encoded, Clusters | None, bool]:
         """Return the table with new draws of its clusters' levels: see `fit_clusters`."""
         if self.data.groups is None:
             return self.table, None, True
         clusters, batch, settled = fit_clusters(
-            self.table.encoding, self.table.batch, self.data.groups, self.traits, self.n_public, rng
+            self.table.encoding, self.table.batch, self.data.groups, self.traits, rng
         )
         return replace(self.table, batch=batch), clusters, settled
 
@@ -120,9 +121,8 @@ def _columns(data: Data, table: Floats) -> Columns:
     censored &= np.isnan(table).any(axis=0) & ~data.categorical
     for column in np.flatnonzero(censored):
         shapes[column] = replace(shapes[column], is_censored=True)
-    # A regression draws gaps far into a tail if y asks for it, so it needs the likeliest curves.
     by_row = np.broadcast_to(bounds, (*table.shape, 2))
-    return Columns(table, shapes, data.ordered, by_row, mild=not data.n_outcomes)
+    return Columns(table, shapes, data.ordered, by_row, data.outcome)
 
 
 def _limits(encoding: Encoding, columns: Columns) -> Floats:

@@ -25,7 +25,9 @@ SPARE, FULL_GAIN, MOST_BLOCKS = 6, 0.09, 8
 saves this share of the squared error that a quarter of one leaves."""
 
 
-def choose_size(table: Encoded, numbers: Integers, rng: np.random.Generator) -> int:
+def choose_size(
+    table: Encoded, numbers: Integers, most_blocks: int, rng: np.random.Generator
+) -> int:
     """Choose by short runs that fill hidden cells of the dimensions `numbers`."""
     batch, levels = table.batch, table.encoding.levels
     size = batch.rows.shape[1]
@@ -49,7 +51,7 @@ def choose_size(table: Encoded, numbers: Integers, rng: np.random.Generator) -> 
     is_gated = table.first < levels.n_dimensions
     if not is_gated and density < _scores(gaussians, asked, truth)[0] + LEAST_GAIN:
         return 1
-    most = min(min(batch.n_paired / FEWEST_ROWS, stored) // BLOCK_SIZE, MOST_BLOCKS)
+    most = min(min(batch.n_paired / FEWEST_ROWS, stored) // BLOCK_SIZE, most_blocks)
     if most < 2 or supported < BLOCK_SIZE:
         return count
     gain = max(0.0, 1 - error / _scores(_run(trial, count // 4, rng)[0], asked, truth)[1])

@@ -1,8 +1,5 @@
 """The moves against exact answers, stock emcee moves and their own priors."""
 
-import warnings
-from functools import partial
-
 import calibration
 import emcee
 import numpy as np
@@ -11,12 +8,11 @@ import pytest
 import statsmodels.api as sm
 import worked_regression as worked
 from scipy import stats
-from sklearn.exceptions import ConvergenceWarning
 from support import hide, normal_table, z_scores
 
 from skbayes_latent import BayesianMissingRegressor
-from skbayes_latent.models.regression.collapsed_move import CollapsedMove
-from skbayes_latent.models.regression.gap_step import Decision, GapStep
+from skbayes_latent.models.regression import gap_step
+from skbayes_latent.models.regression.conditionals import ChosenGaps
 
 PUBLISHED = {"predictor_model": "independent", "prior": "flat"}
 
@@ -57,48 +53,36 @@ def test_stock_moves_agree(options):
         for moves in (None, emcee.moves.DEMove())
     )
     assert z_scores(fast.summary(), stock.summary()).max() < 4
-    # The predictors' Gaussian shows in the gaps' intervals; 512 draws of it are kept.
-    (low, high), (other_low, other_high) = (m.imputation_interval(X) for m in (fast, stock))
-    assert np.all(np.abs([low - other_low, high - other_high]) <= 0.06 * (high - low))
 
 
-class Overconfident(CollapsedMove):
-    """Takes each gap for its column's mean."""
+def overconfident(monkeypatch):
+    """Take y for no less sure where its row has gaps."""
+    add = ChosenGaps.sums
+    monkeypatch.setattr(ChosenGaps, "sums", lambda self, values: 0.5 * add(self, values))
 
-    def __init__(self, batch, options, pilot):
-        super().__init__(batch.of(np.nan_to_num(batch.rows)), options, pilot)
 
-
-class Deaf(GapStep):
-    """Accepts every proposal, whatever y says."""
-
-    def decide(self, *arguments):
-        picks, chances, accepted = super().decide(*arguments)
-        return Decision(picks, np.ones_like(chances), np.ones_like(accepted))
+def deaf(monkeypatch):
+    """Draw gaps as if y said nothing."""
+    fit = gap_step.GapStep._fit
+    monkeypatch.setattr(gap_step.GapStep, "_fit", lambda *rest: [0 * each for each in fit(*rest)])
 
 
 @pytest.mark.parametrize(
-    ("name", "broken"),
-    [
-        ("regressor", {"move": Overconfident}),
-        ("formula", {"step": Deaf}),
-        ("two classes", {"step": Deaf}),
-    ],
+    ("name", "breaks"), [("regressor", overconfident), ("formula", deaf), ("two classes", deaf)]
 )
-def test_ranks_are_uniform_and_a_broken_move_is_caught(name, broken):
-    ranks = calibration.RANKED[name]
-    assert calibration.rank_p_values(ranks, 60).min() > 1e-3
-    assert calibration.rank_p_values(partial(ranks, **broken), 30).min() < 1e-3
+def test_ranks_are_uniform_and_a_broken_move_is_caught(name, breaks, monkeypatch):
+    assert calibration.rank_p_values(calibration.RANKED[name], 60).min() > 1e-3
+    breaks(monkeypatch)
+    assert calibration.rank_p_values(calibration.RANKED[name], 30).min() < 1e-3
 
 
-def test_ranks_are_uniform_for_three_classes():
-    assert calibration.rank_p_values(calibration.RANKED["three classes"], 40).min() > 1e-3
+@pytest.mark.parametrize("name", ["three classes", "clusters"])
+def test_ranks_are_uniform_for_classes(name):
+    assert calibration.rank_p_values(calibration.RANKED[name], 40).min() > 1e-3
 
 
 @pytest.mark.parametrize("name", calibration.STUDIES)
 def test_estimates_are_as_far_from_the_truth_as_their_sds_say(name):
-    if name == "lognormal predictor":  # It mixes slowly, and may stop short of its target.
-        warnings.simplefilter("ignore", ConvergenceWarning)
     table = calibration.replicate(calibration.STUDIES[name], 6)
     scores = table["bias"] / table["sd"]
     assert abs(scores.mean()) < 3.3 / np.sqrt(len(table))

@@ -14,11 +14,7 @@ from skbayes_latent.models.columns.encoding import describe_columns, indicator_e
 from skbayes_latent.models.gaussian.factors import Factors
 from skbayes_latent.models.predictive.blocks import Query
 from skbayes_latent.models.predictive.predictive import Predictive, Proposer
-from skbayes_latent.models.sampling.driver import Sampling
-from skbayes_latent.models.table.fitting import fit_table
-from skbayes_latent.models.table.links import WINDOW
 from skbayes_latent.models.table.model import TableModel
-from skbayes_latent.models.table.preparing import Data, Prepared
 from tests.support import conditional, hide, nrmse
 
 
@@ -212,17 +208,6 @@ def test_a_relation_that_the_factors_miss_is_kept():
     assert covered.mean() > 0.8 - 4 * np.sqrt(0.8 * 0.2 / len(covered))
     drawn = imputer.sample_imputations(X, 1)[0]
     assert np.corrcoef(drawn[:, -10:][has_partner], truth[:, :10][has_partner])[0, 1] > 0.85
-
-
-def test_an_outcome_finds_its_partner_in_a_distant_window():
-    truth = factor_table(80, WINDOW + 100)
-    truth[:, 0] = np.random.default_rng(2).normal(size=80)
-    truth[:, -1] = truth[:, 0] + 0.2 * np.random.default_rng(3).normal(size=80)
-    flags = np.zeros(truth.shape[1], dtype=bool)
-    links = fit_table(
-        Prepared(Data(hide(truth), flags, flags, n_outcomes=1), None), Sampling(0)
-    ).model.links
-    assert links.partners[links.places[0], 0] == truth.shape[1] - 1
 
 
 @pytest.mark.parametrize("kind", ["flags", "counts"])

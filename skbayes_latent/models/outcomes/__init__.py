@@ -1,0 +1,1 @@
+"""Distributions of y given its linear predictors. They know no sampler."""

@@ -1,0 +1,252 @@
+"""The posterior's step for any outcome: coefficients, noise, random effects and the prior's scales.
+
+The coefficients take a Hamiltonian step, whose mass is measured during the warm-up. Random effects
+move with them, by as much as keeps each cluster's fit.
+"""
+
+import math
+from types import SimpleNamespace
+
+import numpy as np
+
+from skbayes_latent._typing import Floats
+from skbayes_latent.models.regression.curvature import Curvature, Dual, Primal
+from skbayes_latent.models.regression.dual_normal import dual_step
+from skbayes_latent.models.regression.hamiltonian import Hamiltonian, Target, accepted
+from skbayes_latent.models.regression.problem import GRAM_FLOOR, Problem
+from skbayes_latent.models.regression.random_effects import draw_effects
+
+MOST_NEWTON_STEPS, OVERDISPERSION = 12, 1.3
+MOST_JOINT = 300
+"""Past this many coefficients, each output takes the same curvature, and none spans them."""
+SEPARATED_LOSS = 3.0
+"""Classes count as separated if the negative log likelihood is below this a coefficient."""
+FAR = 50.0
+"""In a term's units. To a class, so far a row is a wall and no curvature."""
+STRETCH_REACHES = (0.5, 0.15)
+
+
+class PosteriorStep:
+    def __init__(self, overrelaxation: float = 0.0) -> None:
+        self.hamiltonian, self.is_separated = Hamiltonian(overrelaxation), False
+
+    def start(self, problem: Problem, parts: SimpleNamespace, rng: np.random.Generator) -> None:
+        """Find each walker's mode by Newton's method, and set the walkers apart around it."""
+        problem.prior.start(parts)
+        parts.noise[:] = problem.outcome.scales.row_noise
+        parts.level_std[:] = np.exp(rng.normal(-0.5, 0.5, parts.level_std.shape))
+        if _is_integrated(problem):
+            parts.noise[:] *= rng.uniform(0.2, 1.0, parts.noise.shape)
+            return self.update(problem, parts, rng)
+        for _ in range(MOST_NEWTON_STEPS):
+            self.measure(problem, parts, np.inf)
+            target, curvature = self._posterior(problem, parts)
+            step, gain = _newton_step(target, curvature, parts.coef)
+            self._move(problem, parts, parts.coef + step)
+            if problem.outcome.has_noise:
+                linear, noises = problem.linear(parts), problem.noises(parts)
+                squares, extra, freedom = _noise_posterior(problem, parts, linear, noises)
+                parts.noise[:] = np.sqrt((squares + extra) / freedom)
+            if gain < 0.1 * parts.coef[0].size:
+                break
+        self.measure(problem, parts)
+        target, curvature = self._posterior(problem, parts)
+        step = OVERDISPERSION * curvature.solve(curvature.draw(parts.coef.shape, rng))
+        least = target(parts.coef)[0] - 5 * step[0].size
+        factors = np.zeros((len(step), 1, 1))
+        for factor in (-1, 1):  # The mode may lie against a wall.
+            with np.errstate(all="ignore"):
+                factors[target(parts.coef + factor * step)[0] > least] = factor
+        self._move(problem, parts, parts.coef + factors * step)
+        return None
+
+    def measure(self, problem: Problem, parts: SimpleNamespace, far: float = FAR) -> None:
+        """Measure the likelihood's curvature for a noise of one, at the walkers' mean.
+
+        An average of their own curvatures would follow the one walker that is near a steep edge.
+        """
+        self.reference = parts.levels.mean(axis=0)
+        if _is_integrated(problem):
+            return
+        matrix, clustering = problem.matrix.dense(parts.entries[0]), problem.clustering
+        linear, noises = problem.linear(parts), problem.noises(parts)
+        information = problem.outcome.information(linear.mean(axis=0), noises.mean(axis=0))
+        information = problem.masked(information) * parts.noise.mean() ** 2
+        is_far = (np.abs(matrix) > far) & (not problem.outcome.has_noise)
+        is_near, (fits, scores) = ~is_far.any(axis=1), problem.fit(linear, noises)
+        # Coefficients that the other rows press against a wall stay as near as they are pressed.
+        pressures = np.mean(((scores.mean(axis=0) * is_near) @ matrix) ** 2, axis=0)
+        pressures *= is_far.any(axis=0) * parts.noise.mean() ** 2
+        information *= is_near
+        weights, n_outputs = np.einsum("aan->n", information).clip(0), len(information)
+        weights /= n_outputs
+        if clustering:
+            self.sizes = clustering.sums(weights) + GRAM_FLOOR
+            self.means = (clustering.sums(matrix.T * weights) / self.sizes).T
+            matrix -= self.means[clustering.groups]
+        if problem.is_dual:
+            self.curvature = (matrix * np.sqrt(weights)[:, None])[weights > 0]
+            return
+        if parts.coef[0].size > MOST_JOINT:
+            information = weights[None, None]
+        self.curvature = np.block([[(matrix.T * w) @ matrix for w in own] for own in information])
+        diagonal = np.diag_indices(len(self.curvature))
+        self.curvature[diagonal] *= 1 + GRAM_FLOOR
+        self.curvature[diagonal] += GRAM_FLOOR * len(matrix) + np.tile(pressures, len(information))
+        # Under a flat prior, separated coefficients would be scaled until they overflowed.
+        if problem.prior.n_penalties and not problem.outcome.has_noise:
+            loss = -fits.sum(axis=1).mean()
+            self.is_separated = loss < SEPARATED_LOSS * parts.coef[0].size
+
+    def _shrinkage(self, parts: SimpleNamespace) -> Floats:
+        """Return the share of a shift in each cluster's fit that its random effect takes up."""
+        return 1 / (1 + (parts.noise / parts.level_std) ** 2 / self.sizes)
+
+    def _moved(self, problem: Problem, parts: SimpleNamespace, coef: Floats) -> SimpleNamespace:
+        levels = parts.levels
+        if problem.clustering:
+            levels = levels - self._shrinkage(parts)[:, None] * ((coef - parts.coef) @ self.means.T)
+        return SimpleNamespace(coef=coef, levels=levels, entries=parts.entries)
+
+    def _move(self, problem: Problem, parts: SimpleNamespace, coef: Floats) -> None:
+        parts.levels[:] = self._moved(problem, parts, coef).levels
+        parts.coef[:] = coef
+
+    def _posterior(self, problem: Problem, parts: SimpleNamespace) -> tuple[Target, Curvature]:
+        """Return the coefficients' target, and about its curvature."""
+        penalty, noises = problem.prior.penalty(parts), problem.noises(parts)
+        clustering, variances = problem.clustering, parts.noise[..., None] ** 2
+
+        def target(coef: Floats) -> tuple[Floats, Floats]:
+            moved, pull = self._moved(problem, parts, coef), penalty.times(coef)
+            fits, scores = problem.fit(problem.linear(moved), noises)
+            height = fits.sum(axis=1) - 0.5 * np.sum(pull * coef, axis=(1, 2))
+            gradient = problem.matrix.transposed(parts.entries, scores) - pull
+            if clustering:
+                pull = moved.levels / parts.level_std[..., None] ** 2
+                height -= 0.5 * np.sum(pull * moved.levels, axis=(1, 2))
+                shifts = self._shrinkage(parts)[:, None] * (clustering.sums(scores) - pull)
+                gradient -= shifts @ self.means
+            return height, gradient
+
+        if problem.is_dual:
+            return target, Dual(self.curvature / parts.noise.mean(), penalty)
+        shared = penalty.dense()
+        if clustering:
+            between = self.sizes * (1 - self._shrinkage(parts)) / variances[:, 0]
+            shared += (self.means.T * between[:, None]) @ self.means
+        n_blocks = len(self.curvature) // parts.coef.shape[2]
+        each = np.kron(np.eye(n_blocks), shared) if n_blocks > 1 else shared
+        return target, Primal(self.curvature / variances + each)
+
+    def update(self, problem: Problem, parts: SimpleNamespace, rng: np.random.Generator) -> None:
+        if _is_integrated(problem):
+            dual_step(problem, parts, rng)
+        else:
+            moved = self.hamiltonian.step(*self._posterior(problem, parts), parts.coef, rng)
+            self._move(problem, parts, moved)
+            if problem.prior.shrinks:  # Extra terms are few beside the rows.
+                _stretch(problem, parts, rng)
+            if self.is_separated:
+                _sharpen(problem, parts, rng)
+            if problem.clustering:
+                draw_effects(problem, parts, self.reference, rng)
+            if problem.outcome.has_noise:
+                _draw_noise(problem, parts, rng)
+        problem.prior.update(parts, rng)
+
+    def tune(self) -> None:
+        self.hamiltonian.tune()
+
+
+def _is_integrated(problem: Problem) -> bool:
+    return problem.is_dual and problem.outcome.is_gaussian
+
+
+def _newton_step(target: Target, curvature: Curvature, coef: Floats) -> tuple[Floats, float]:
+    """Return a step, and the most that it gains.
+
+    Rare classes make a whole step overshoot, and a gross outlier makes it far too short.
+    """
+    start, gradient = target(coef)
+    step = curvature.solve(gradient)
+    best = target(coef + step)[0]
+    factors = np.where(best >= start, 2.0, 0.5)
+    for _ in range(40):
+        trial = target(coef + factors[:, None, None] * step)[0]
+        goes_on = (trial > best + 1e-9) | ~(best >= start - 1e-6)
+        if not goes_on.any():
+            break
+        step[goes_on] *= factors[goes_on, None, None]
+        best[goes_on] = trial[goes_on]
+    return step, float(np.max(best - start))
+
+
+def _noise_posterior(
+    problem: Problem, parts: SimpleNamespace, linear: Floats, noises: Floats
+) -> tuple[Floats, Floats, float]:
+    """Return a scaled inverse chi-square for the noise's square, with the posterior's slope.
+
+    It has the rows' sum of squares, the prior's, and a freedom. For a normal outcome it is exact.
+    """
+    scores = problem.masked(problem.outcome.noise_scores(problem.y, linear, noises) + 1)
+    squares = scores.sum(axis=1, keepdims=True).clip(0) * parts.noise**2
+    freedom, extra = problem.prior.noise_terms(parts)
+    return (
+        squares,
+        np.reshape(extra, (-1, 1)) + problem.n_rows * GRAM_FLOOR,
+        problem.n_rows + freedom,
+    )
+
+
+def _draw_noise(problem: Problem, parts: SimpleNamespace, rng: np.random.Generator) -> None:
+    linear, noises = problem.linear(parts), problem.noises(parts)
+    squares, extra, freedom = _noise_posterior(problem, parts, linear, noises)
+    noise = np.sqrt((squares + extra) / rng.chisquare(freedom, squares.shape))
+    if not problem.outcome.is_gaussian:
+
+        def weight(own: Floats, other_squares: Floats) -> Floats:
+            """Return the posterior over the density with which the other noise proposes this."""
+            fits = problem.fit(linear, noises * (own / parts.noise))[0].sum(axis=1, keepdims=True)
+            fits += problem.n_rows * np.log(own) + 0.5 * other_squares / own**2
+            return fits - 0.5 * freedom * np.log(other_squares + extra)
+
+        trial = SimpleNamespace(**vars(parts) | {"noise": noise})
+        back = _noise_posterior(problem, trial, linear, noises * (noise / parts.noise))[0]
+        accept = accepted(weight(noise, squares) - weight(parts.noise, back), rng)
+        noise = np.where(accept, noise, parts.noise)
+    parts.noise[:] = noise
+
+
+def _stretch(problem: Problem, parts: SimpleNamespace, rng: np.random.Generator) -> None:
+    """Stretch the coefficients with their scale. Where rows say little, neither moves alone."""
+    prior, linear, noises = problem.prior, problem.linear(parts), problem.noises(parts)
+    own = problem.matrix.times(parts.entries, parts.coef * prior.is_stretched)
+
+    def height(stretch: Floats) -> Floats:
+        fits = problem.fit(linear + (stretch - 1)[:, None, None] * own, noises)[0]
+        return fits.sum(axis=1) + prior.log_stretch(parts, stretch, 1)
+
+    stretch = np.ones(len(own))
+    current = height(stretch)
+    for reach in STRETCH_REACHES:
+        trial = stretch * np.exp(reach * rng.standard_normal(len(own)))
+        proposed = height(trial)
+        accept = accepted(proposed - current, rng)
+        stretch[accept], current[accept] = trial[accept], proposed[accept]
+    parts.coef[..., prior.is_stretched] *= stretch[:, None, None]
+    prior.stretch(parts, stretch, 1)
+
+
+def _sharpen(problem: Problem, parts: SimpleNamespace, rng: np.random.Generator) -> None:
+    """Scale all the coefficients, which separated classes leave to the prior's long tail."""
+    linear, own = problem.linear(parts), problem.matrix.times(parts.entries, parts.coef)
+    squares = np.sum(parts.coef * problem.prior.penalty(parts).times(parts.coef), axis=(1, 2))
+
+    def height(factor: Floats) -> Floats:
+        fits = problem.fit(linear + (factor - 1)[:, None, None] * own, parts.noise)[0].sum(axis=1)
+        return fits - 0.5 * factor**2 * squares + parts.coef[0].size * np.log(factor)
+
+    factor = np.exp(rng.standard_normal(len(own)) / math.sqrt(parts.coef[0].size))
+    accept = accepted(height(factor) - height(np.ones(len(own))), rng)
+    parts.coef[accept] *= factor[accept, None, None]
