@@ -25,7 +25,7 @@ class BayesianMissingClassifier(ClassifierMixin, SupervisedEstimator):
     formula, groups, predictor_model, fit_intercept, moves
         As for `BayesianMissingRegressor`.
     prior : {"auto", "ridge", "flat"}, default="auto"
-        ``"auto"`` is weak where the rows support it, and keeps separated or rare classes finite.
+        ``"auto"`` is weak from two rows a term on, and keeps separated or rare classes finite.
         ``"flat"`` does not: under separation it has no posterior, and warns.
     n_walkers, n_draws, n_jobs, random_state, verbose
         As for `BayesianMissingRegressor`.

@@ -26,24 +26,25 @@ class BayesianMissingRegressor(RegressorMixin, SupervisedEstimator):
     ----------
     formula : str, default=None
         The right-hand side, in formulaic's syntax: ``"age + np.log(dose) + arm * sex"``. Gaps are
-        drawn in agreement with it. Columns that it does not name are left out.
+        drawn in agreement with it. Columns that it does not name inform the gaps at `fit`, but
+        `predict` does not read them.
     groups : str or int, default=None
         The column that names each row's cluster. Each cluster gets its own shrunken intercept.
     predictor_model : {"joint", "independent"}, default="joint"
         ``"joint"`` is the model of `BayesianImputer`. ``"independent"`` gives each gap a fixed
         normal prior with its column's observed mean and standard deviation.
     prior : {"auto", "ridge", "flat"}, default="auto"
-        ``"auto"`` agrees with least squares where the rows support it, whatever the noise's shape.
-        Where they do not, it shrinks, but spares strong effects. ``"ridge"`` shrinks all
-        standardised coefficients by a learned amount. ``"flat"`` is flat in the coefficients and
-        in the noise's standard deviation. Those two take the noise to be normal and even.
+        ``"auto"`` gives least squares, with intervals that are robust to the noise's shape and to
+        clusters. Below two rows a term it shrinks, but spares strong effects. ``"ridge"`` shrinks
+        all standardised coefficients by a learned amount. ``"flat"`` is flat in the coefficients
+        and in the noise's standard deviation. Those two take the noise to be normal and even.
     fit_intercept : bool, default=True
     moves : emcee move, or list of moves or of (move, weight), default=None
         Run emcee's stock moves on the log-posterior, as a slow check for up to 40 unknowns.
     n_walkers : int, default=None
         None sizes it from the table.
     n_draws : int, default=None
-        Draws per walker. None runs on until every effective sample size is 400.
+        Draws per walker. None runs on until every effective sample size is 400, if that is cheap.
     n_jobs : int, default=None
         joblib workers, across groups of eight walkers and across blocks of rows. Results do not
         depend on it.
@@ -61,14 +62,15 @@ class BayesianMissingRegressor(RegressorMixin, SupervisedEstimator):
     posterior_ : dict of ndarray of shape (n_walkers, n_draws, ...)
         ``coef``, ``intercept`` and ``noise_std``, and with `groups` also ``group_std``.
     converged_ : bool
-        Whether every effective sample size reached 400, with an R-hat of at most 1.05.
+        Whether every effective sample size reached 100, with an R-hat of at most 1.1, and the
+        model of X settled.
     n_iter_ : int
         The steps that a walker took.
     categories_ : list of ndarray or None
         Each column's levels; None for a numeric column.
     passthrough_ : list
-        The columns that are no predictors: identifiers, free text, `groups`, and those that a
-        `formula` does not name.
+        The columns that are not modelled: identifiers, free text, `groups`, and with a `formula`
+        any copy of y.
     feature_importances_ : ndarray of shape (n_features,)
         Each column's largest absolute coefficient, for a feature selector's `importance_getter`.
     n_features_in_ : int

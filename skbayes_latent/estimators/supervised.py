@@ -116,7 +116,7 @@ class SupervisedEstimator(ColumnImportances, TableCompleter):
             make_design: Any = lambda completed: plain  # noqa: E731
         else:
             named, as_levels, _ = read_formula(self._formula, columns)
-            if (copies := copies_of_y(table, ~named, y, are_classes=not outcome.has_noise)).any():
+            if (copies := copies_of_y(table, ~named, y)).any():
                 table = self._learn_table(table.source, as_levels, np.nan, copies | table.carried)[
                     0
                 ]

@@ -29,7 +29,7 @@ def unreadable(X: Any, unnamed: Booleans) -> Booleans:
     return result
 
 
-def copies_of_y(table: Table, unnamed: Booleans, y: Floats, *, are_classes: bool) -> Booleans:
+def copies_of_y(table: Table, unnamed: Booleans, y: Floats) -> Booleans:
     """Say which of the `unnamed` columns are y again, perhaps in other units or labels.
 
     Given such a column the user's terms would say nothing of y, and `transform` would leak it.
@@ -40,8 +40,6 @@ def copies_of_y(table: Table, unnamed: Booleans, y: Floats, *, are_classes: bool
         counts, n_pairs = both.nunique(), len(both.drop_duplicates())
         if counts.min() < 2:
             continue
-        if are_classes or table.categorical[j]:
-            result[j] = (counts == n_pairs).all() and 2 * n_pairs <= len(both)
-        else:
-            result[j] = abs(both.corr("spearman").iloc[0, 1]) > SAME_RANKS
+        is_relabelled = (counts == n_pairs).all() and 2 * n_pairs <= len(both)
+        result[j] = is_relabelled or abs(both.corr("spearman").iloc[0, 1]) > SAME_RANKS
     return result

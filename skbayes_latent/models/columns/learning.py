@@ -27,6 +27,8 @@ PILOT_ROWS = 50_000
 ORDER_LEVEL, ORDER_LOSS, ORDER_SHARE = 1e-3, 0.3, 0.05
 """An order is dropped if, at this level of a test, a line along it misses this share of what the
 levels say of the other columns, and this share of one column's variance."""
+OUTCOME_MILDNESS = 0.4
+"""A regression draws gaps far into a tail if y asks for that, so its curves are less mild."""
 MOST_FACTORS = 64
 """Of the covariance by which wild values are judged."""
 
@@ -134,7 +136,7 @@ def _bent(
     batch, first, scales = straight.batch, encoding.levels.n_dimensions, encoding.scales
     standard, bounds = batch.rows[:, first:], columns.bounds[places]
     given = [] if columns.outcome is None else [columns.outcome[places]]
-    benders, censoring = {}, {}
+    benders, censoring, mildness = {}, {}, 1.0 if columns.outcome is None else OUTCOME_MILDNESS
     for column in np.flatnonzero(~encoding.relations.involved).tolist():
         j, within = encoding.numeric[column], None
         if columns.censored[j]:
@@ -153,7 +155,10 @@ def _bent(
 
     def choose(column: int, index: Floats | None) -> Knots:
         return benders[column].choose(
-            standard[:, column], index, censoring.get(column), mild=column not in censoring
+            standard[:, column],
+            index,
+            censoring.get(column),
+            mildness=mildness * (column not in censoring),
         )
 
     curves = [choose(c, None) if c in benders else STRAIGHT for c in scales.every.tolist()]

@@ -106,7 +106,7 @@ class Bender:
         return cls(shape, values[[0, -1]], _Powers(*np.array(fields)[..., None]))
 
     def choose(
-        self, values: Floats, index: Floats | None, bounds: Floats | None, *, mild: bool = True
+        self, values: Floats, index: Floats | None, bounds: Floats | None, *, mildness: float = 1.0
     ) -> Knots:
         """Return the best curve for standardised `values`, given one `index` of them or more.
 
@@ -132,7 +132,7 @@ class Bender:
             )
             scores = _censored_likelihood(targets, terms[seen], low, high, terms[hidden])
         slopes = self.powers.log_slopes(warped)
-        roughness = ROUGHNESS * slopes.var(axis=1) * mild
+        roughness = ROUGHNESS * slopes.var(axis=1) * mildness
         scores[1:] += seen.sum() * (slopes.mean(axis=1) - roughness) - LEAST_GAIN
         best = int(np.nan_to_num(scores, nan=-np.inf).argmax())
         return self._knots(self.powers.pick(best - 1)) if best else STRAIGHT

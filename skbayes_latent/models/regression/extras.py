@@ -15,14 +15,14 @@ from skbayes_latent.models.regression.designs import PlainDesign, gap_numbers, j
 from skbayes_latent.models.regression.formulas import FormulaDesign
 
 MOST_AUXILIARY, MOST_FACTORS, MOST_ADDED = 100, 24, 40
-ROWS_PER_TERM = 8
+ROWS_PER_TERM = 6
 """Splines and products are added while there are this many rows a term, the user's included."""
 KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)
 """Quantiles of a column."""
-CHANCE, ROW_GAIN = 0.7, 0.001
-"""The first term must gain this multiple of the log likelihood that chance would seldom give
-the best candidate, and this much a row."""
-LATER = 0.3
+LEAST_GAIN, ROW_GAIN = 2.0, 0.001
+"""The first term must gain this log likelihood beyond the log of the number of candidates, and this
+much a row. Chance seldom gives so much."""
+LATER = 0.07
 """Once the model is known to be too simple, a term need gain only this share of that."""
 
 
@@ -134,7 +134,7 @@ def best_terms(
     terms = _unit(terms) * roots
     terms /= np.linalg.norm(terms, axis=0) + 1e-300
     terms -= basis @ (basis.T @ terms)
-    least = CHANCE * (2 + np.log1p(terms.shape[1])) + 0.5 * (len(scores) - 1) + ROW_GAIN * n_rows
+    least = LEAST_GAIN + np.log1p(terms.shape[1]) + 0.5 * (len(scores) - 1) + ROW_GAIN * n_rows
     for _ in range(min(MOST_ADDED, int(n_rows / ROWS_PER_TERM) - matrix.shape[1])):
         lengths = np.vecdot(terms.T, terms.T)
         gains = 0.5 * np.sum((pulls @ terms) ** 2, axis=0) / (lengths + 1e-6)

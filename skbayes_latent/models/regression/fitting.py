@@ -46,7 +46,7 @@ N_ATTEMPTS = 30
 N_PILOT_SWEEPS, N_WARMUP, MOST_PILOTS = 8, 12, 4
 N_SEARCHES = 2
 PREDICTED_ROWS, SHAPED_ROWS = 4, 12
-"""The rows a term at which the noise gets a shape: in predictions, and in the completion. Under
+"""The rows for each of the user's terms at which the noise gets a shape: in predictions, and in the completion. Under
 heavy tails, a term that few rows show has several modes."""
 N_DRAWS, FEWEST_DRAWS, MOST_DRAWS = 800, 24, 2000
 """The first is of all walkers together, and the others are of each."""
@@ -154,6 +154,7 @@ class _Setup:
         if self.completes and (exact := self._exact_rows(terms)) is not None:
             self.rows, self.completes, self.draws_y = exact, False, False
         self.own = self._problem(self.design, task.outcome, self.rows, task.prior)
+        self.size = self.own.matrix.fixed.shape[1]
         self.is_robust = (
             task.prior == "auto" and task.outcome.is_gaussian and not self.own.prior.shrinks
         )
@@ -261,7 +262,7 @@ class _Setup:
                 break
         if self.is_robust:
             self.predicted = _shaped(
-                move.problem, own.analysis, self.known[self.rows], PREDICTED_ROWS
+                move.problem, own.analysis, self.known[self.rows], PREDICTED_ROWS * self.size
             )
 
     def _extend(self, problem: Problem, own: SimpleNamespace) -> bool:
@@ -287,7 +288,7 @@ class _Setup:
             if len(best):
                 return True
         if self.is_robust:
-            self.outcome = _shaped(problem, own.model, self.known, SHAPED_ROWS)
+            self.outcome = _shaped(problem, own.model, self.known, SHAPED_ROWS * self.size)
         return self.is_robust and not self.outcome.is_gaussian
 
     def plan(self, move: RegressionMove, sampling: Sampling) -> Plan:
@@ -362,7 +363,7 @@ def _some(rows: Integers) -> Integers:
 def _shaped(problem: Problem, parts: SimpleNamespace, known: Booleans, fewest: int) -> Normal:
     """Return the outcome whose noise has the shape of one completion's residuals."""
     rows = _some(np.flatnonzero(known))
-    if len(rows) < fewest * problem.matrix.fixed.shape[1]:
+    if len(rows) < fewest:
         return Normal()
     first = SimpleNamespace(coef=parts.coef.mean(axis=0)[None], levels=parts.levels[:1])
     if problem.clustering:  # Random effects suit only the coefficients that they were drawn with.

@@ -25,7 +25,7 @@ from skbayes_latent.models.sampling.layout import Layout
 from skbayes_latent.models.simd.lanes import WIDTH
 from skbayes_latent.models.table.mixture import Mixture
 
-MARGIN = 2.5
+MARGIN = 1.5
 """Proposals may leave the fitted range farther than fills, since y decides which are kept."""
 N_ATTEMPTS = 200
 """At a start on which every term is defined."""
