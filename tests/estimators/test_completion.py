@@ -47,14 +47,23 @@ def test_one_explains_the_gaps_of_a_predictor():
 
 def test_a_linear_fit_of_a_curved_y_stays_centred_and_does_not_without_extras(monkeypatch):
     rng = np.random.default_rng(2)
-    X = rng.normal(size=(1500, 2)) @ [[1, 0.5], [0, 0.87]]
-    y = np.exp(0.8 * X[:, 0]) + 0.5 * rng.normal(size=1500)
-    gappy = np.where(rng.random(X.shape) < 0.7 * stats.rankdata(y)[:, None] / 1500, np.nan, X)
+    X = rng.normal(size=(3000, 2)) @ [[1, 0.5], [0, 0.87]]
+    y = np.exp(0.8 * X[:, 0]) + 0.5 * rng.normal(size=3000)
+    gappy = np.where(rng.random(X.shape) < 0.7 * stats.rankdata(y)[:, None] / 3000, np.nan, X)
     whole, model = fit_regressor(X, y), fit_regressor(gappy, y)
     assert max(distance(model, whole, term) for term in ("intercept", "x0", "x1")) < 2.5
     monkeypatch.setattr(extras, "MOST_ADDED", 0)
     model = fit_regressor(gappy, y)
     assert max(distance(model, whole, term) for term in ("intercept", "x0", "x1")) > 2.5
+
+
+@pytest.mark.parametrize("noise", [0.5, 0.02])
+def test_little_normal_noise_does_not_pass_for_heavy_tails(noise):
+    rng = np.random.default_rng(5)
+    X = rng.normal(size=(400, 2))
+    model = fit_regressor(hide(X), X @ [2, 3] + noise * rng.normal(size=400))
+    assert model._completer_.shape.is_normal
+    assert abs(model.noise_std_ - noise) < 4 * noise / np.sqrt(2 * 250)
 
 
 def test_the_largest_y_find_the_gaps_of_a_squared_skewed_column():

@@ -166,13 +166,12 @@ def test_a_strong_relation_survives_among_many_unrelated_columns(fit):
 
 def test_units_and_origin_change_nothing(fit):
     full = normal_table(200)
-    X = hide(np.column_stack([full[:, :3], np.exp(full[:, 3] / 5)]))
+    X = hide(np.column_stack([full[:, :3], np.exp(full[:, 3] / 5) - 1e3]))  # Zero is no limit.
     units, origins = np.array([1.0, 1e-120, 1e100, 3.0]), np.array([1e10, 0, 0, -50.0])
     X[:, 0] = X[:, 0] + 1e10 - 1e10  # Rounded as the shift will round it.
     moved = X * units + origins
     for plain, other in zip(everything(fit(X), X), everything(fit(moved), moved), strict=True):
         back = (other - origins) / units
-        back[:, 3] = np.maximum(back[:, 3], 0.1 * np.nanmin(X[:, 3]))  # Zero is a limit in X alone.
         assert_allclose(back / np.nanstd(X, axis=0), plain / np.nanstd(X, axis=0), atol=2e-3)
 
 

@@ -4,6 +4,7 @@ Those choices (knots, units, extra terms, the noise's shape) come from pilot run
 So they are the same for every caller's seed, and all Monte Carlo error lies within the walkers.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -46,8 +47,8 @@ N_ATTEMPTS = 30
 N_PILOT_SWEEPS, N_WARMUP, MOST_PILOTS = 8, 12, 4
 N_SEARCHES = 2
 PREDICTED_ROWS, SHAPED_ROWS = 4, 12
-"""The rows for each of the user's terms at which the noise gets a shape: in predictions, and in the completion. Under
-heavy tails, a term that few rows show has several modes."""
+"""The rows for each of the user's terms at which the noise gets a shape: in predictions, and in
+the completion. Under heavy tails, a term that few rows show has several modes."""
 N_DRAWS, FEWEST_DRAWS, MOST_DRAWS = 800, 24, 2000
 """The first is of all walkers together, and the others are of each."""
 WORK = 3e9
@@ -253,9 +254,10 @@ class _Setup:
         for _ in range(MOST_PILOTS):
             move = self.move(N_PILOT_SWEEPS)
             positions, move.rng = move.start(WIDTH, rng), rng
-            for step in range(1, N_PILOT_SWEEPS if self.completes else 2):
+            for step in itertools.count(1):  # Gaps that had not settled would pass for odd noise.
                 move.update(positions, rng)
-                move.tune(positions, step)
+                if not (self.completes and move.tune(positions, step)):
+                    break
             own = move.split(positions)
             self.first = own.state if self.completes else None
             if not (self.completes and self._extend(move.gaps.problem, own)):

@@ -130,10 +130,7 @@ class RegressionMove(Settling):
                 own.state, own.model, packs, rng, linear_are_drawn=bool(self.collapsed)
             )
             self.table.update(own.table, self.gaps, own.state, rng)
-            if self.collapsed and self.gaps.is_linear.all() and not self.problem.clustering:
-                self.gaps.problem.prior.update(own.model, rng)  # The rest has moved already.
-            else:
-                self.step.update(self.gaps.problem, own.model, rng)
+            self.step.update(self.gaps.problem, own.model, rng)
         if self.analysis:
             self.analyst.update(self._analysed(self.analysis, own, rng), own.analysis, rng)
 

@@ -12,7 +12,7 @@ from support import hide, normal_table, z_scores
 
 from skbayes_latent import BayesianMissingRegressor
 from skbayes_latent.models.regression import gap_step
-from skbayes_latent.models.regression.conditionals import ChosenGaps
+from skbayes_latent.models.regression.collapsed import CollapsedStep
 
 PUBLISHED = {"predictor_model": "independent", "prior": "flat"}
 
@@ -56,9 +56,9 @@ def test_stock_moves_agree(options):
 
 
 def overconfident(monkeypatch):
-    """Take y for no less sure where its row has gaps."""
-    add = ChosenGaps.sums
-    monkeypatch.setattr(ChosenGaps, "sums", lambda self, values: 0.5 * add(self, values))
+    """Take each linear gap for its column's mean."""
+    write = CollapsedStep._write
+    monkeypatch.setattr(CollapsedStep, "_write", lambda self, z, out: write(self, 0 * z, out))
 
 
 def deaf(monkeypatch):
