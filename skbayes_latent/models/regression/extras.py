@@ -14,7 +14,7 @@ from skbayes_latent._typing import Booleans, Floats, Integers
 from skbayes_latent.models.regression.designs import PlainDesign, gap_numbers, joined_fillers
 from skbayes_latent.models.regression.formulas import FormulaDesign
 
-MOST_AUXILIARY, MOST_FACTORS, MOST_ADDED = 100, 24, 40
+MOST_AUXILIARY, MOST_FACTORS, MOST_ADDED = 100, 24, 20
 ROWS_PER_TERM = 6
 """Splines and products are added while there are this many rows a term, the user's included."""
 KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)

@@ -307,6 +307,7 @@ class _Setup:
             n_draws=length,
             max_draws=0 if sampling.n_draws else int(np.clip(affordable, length, MOST_DRAWS)),
             settles_for_less=True,
+            adds_walkers=count > 1 and not sampling.n_walkers,
             stride=max(
                 1, length * n_walkers // int(np.clip(KEPT_LEVELS // n_levels, 16, KEPT_DRAWS))
             ),

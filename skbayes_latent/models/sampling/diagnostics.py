@@ -109,7 +109,8 @@ def diagnose(
         Rank-normalise first (bulk ESS). Three times slower, and right for heavy tails.
     nested : bool
         Pool many walkers into `N_SUPERCHAINS` for R-hat. It then asks whether those agree and have
-        stopped drifting, and not whether each short chain has been everywhere.
+        stopped drifting, and not whether each short chain has been everywhere. The sample size is
+        then at most what the spread of the walkers' means gives.
     """
     n_walkers, n_draws, n_quantities = draws.shape
     finite = np.isfinite(draws).all(axis=(0, 1))
@@ -135,6 +136,9 @@ def diagnose(
             ess[varies] = np.fmin(ess[varies], n_walkers * n_draws / np.maximum(times, 1.0))
         elif n_walkers > 1:
             if nested and (size := n_walkers // N_SUPERCHAINS) > 1:
+                # Split halves of a short chain pass for two walkers, though they share its mode.
+                between = chains.mean(axis=2).var(axis=1, ddof=1)
+                ess[varies] = np.fmin(ess[varies], n_walkers * chains.var(axis=(1, 2)) / between)
                 pooled = chains[:, : n_walkers // size * size].reshape(
                     len(chains), -1, size, n_draws
                 )

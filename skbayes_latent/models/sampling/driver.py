@@ -87,6 +87,9 @@ class Plan:
     settles_for_less: bool = False
     """Whether draws that are adequate will do once there. If they are not, it goes on further.
     Such a run may have many short chains, so its R-hat is nested."""
+    adds_walkers: bool = False
+    """Whether to run on by adding ensembles of `n_draws`, up to as many draws in all. That is the
+    cure where walkers rest in different modes."""
     thin: int = 1
     """Steps per kept draw."""
     stride: int = 1
@@ -151,21 +154,24 @@ def stock_plan(n_dimensions: int, n_walkers: int | None, n_draws: int | None) ->
 
 def sample(model: Sweep | Density, plan: Plan, sampling: Sampling) -> Result:
     """Sample a `Sweep` with its own move, or a `Density` with the caller's stock moves."""
-    moves, n_jobs = sampling.moves, sampling.n_jobs
-    _refuse_biased(moves)
+    _refuse_biased(sampling.moves)
     size = plan.ensemble_size or plan.n_walkers
     sizes = [min(size, plan.n_walkers - first) for first in range(0, plan.n_walkers, size)]
-    seeds = np.random.SeedSequence(sampling.seed).spawn(len(sizes))
-    ensembles = [_Ensemble(model, moves, plan, *each) for each in zip(sizes, seeds, strict=True)]
+    seeds = np.random.SeedSequence(sampling.seed)
 
-    draws: Draws = {}
-    kept, wanted = 0, plan.n_draws
+    def advance(
+        ensembles: list[_Ensemble], n_warmup: int, n_draws: int
+    ) -> tuple[list[_Ensemble], Draws]:
+        return _advance_all(ensembles, n_warmup, n_draws, sampling.n_jobs, bar)
+
+    def begin(sizes: list[int]) -> tuple[list[_Ensemble], Draws]:
+        pairs = zip(sizes, seeds.spawn(len(sizes)), strict=True)
+        ensembles = [_Ensemble(model, sampling.moves, plan, *each) for each in pairs]
+        return advance(ensembles, plan.n_warmup, plan.n_draws)
+
     with tqdm(disable=not sampling.verbose, unit="step", desc="Sampling") as bar:
+        (ensembles, draws), kept = begin(sizes), plan.n_draws
         while True:
-            n_warmup = 0 if kept else plan.n_warmup
-            ensembles, batch = _advance_all(ensembles, n_warmup, wanted - kept, n_jobs, bar)
-            draws = _join([draws, batch], axis=1) if kept else batch
-            kept = wanted
             verdict = judge(
                 draws,
                 model.monitored,
@@ -177,13 +183,22 @@ def sample(model: Sweep | Density, plan: Plan, sampling: Sampling) -> Result:
             if verdict.converged or verdict.ess == 0 or kept >= most:
                 n_steps, models = (
                     max(each.n_steps for each in ensembles),
-                    [e.model for e in ensembles],
+                    [each.model for each in ensembles],
                 )
                 return Result(draws, None if will_do else verdict.advice(), n_steps, models)
             growth = float(np.clip(1.2 * verdict.wanted_ess / verdict.ess, 1.3, 2.0))
             wanted = min(math.ceil(kept * growth), most)
-            if verdict.r_hat > UNSETTLED_R_HAT:
-                kept = 0
+            if plan.adds_walkers:
+                count = math.ceil(len(ensembles) * (wanted / kept - 1))
+                more, batch = begin([size] * count)
+                wanted = kept * (len(ensembles) + count) // len(ensembles)
+                ensembles, draws = ensembles + more, _join([draws, batch], axis=0)
+            elif verdict.r_hat > UNSETTLED_R_HAT:
+                ensembles, draws = advance(ensembles, plan.n_warmup, wanted)
+            else:
+                ensembles, batch = advance(ensembles, 0, wanted - kept)
+                draws = _join([draws, batch], axis=1)
+            kept = wanted
 
 
 class _Uncopied(np.ndarray):
@@ -256,7 +271,7 @@ class _Ensemble:
             snapshot = model.snapshot(positions) if draw % plan.stride == 0 else {}
             for name, values in (model.record(positions) | snapshot).items():
                 kept.setdefault(name, []).append(values[: self.size].copy())
-        if not plan.max_draws:  # Positions hold every missing entry, and the run cannot go on.
+        if plan.adds_walkers or not plan.max_draws:  # Positions hold every missing entry.
             self.state = None
         return self, {name: np.array(values).swapaxes(0, 1) for name, values in kept.items()}
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import emcee
 import numpy as np
 import pytest
@@ -175,3 +177,19 @@ def test_refusals():
         sample(Normal(), Plan(16, 1, 1), Sampling(0, moves=[(emcee.moves.DESnookerMove(), 1.0)]))
     with pytest.raises(TypeError, match="must be an emcee move"):
         sample(Normal(), Plan(16, 1, 1), Sampling(0, moves="stretch"))
+
+
+def test_walkers_in_modes_of_their_own_are_cured_by_more_walkers_and_not_by_more_draws():
+    class Modes(Autoregression):
+        def start(self, n_walkers, rng):
+            self.modes = rng.normal(size=(n_walkers, 1))
+            return self.modes.copy()
+
+        def update(self, positions, rng):
+            positions[:] = self.modes + rng.normal(size=positions.shape)
+
+    plan = Plan(16, 0, 20, max_draws=20, settles_for_less=True, ensemble_size=8)
+    assert not sample(Modes(0.0), plan, Sampling(0)).converged
+    result = sample(Modes(0.0), replace(plan, adds_walkers=True), Sampling(0))
+    assert result.converged
+    assert result.draws["x"].shape[1] == 20 < 32 < len(result.draws["x"])
