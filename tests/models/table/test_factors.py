@@ -13,7 +13,7 @@ from skbayes_latent import BayesianImputer
 from skbayes_latent.models.columns.encoding import describe_columns, indicator_encoding
 from skbayes_latent.models.gaussian.factors import Factors
 from skbayes_latent.models.predictive.blocks import Query
-from skbayes_latent.models.predictive.predictive import Predictive, Proposer
+from skbayes_latent.models.predictive.predictive import Predictive, gaps_of
 from skbayes_latent.models.table.model import TableModel
 from tests.support import conditional, hide, nrmse
 
@@ -66,7 +66,10 @@ def test_draws_match_the_covariance_form(known, route):
     (model, mean, covariance, rows), n_draws = known, 4000
     query = Query(rows)
     if route == "proposer":
-        draws = np.vstack(Proposer(model, query).draw(n_draws // 8, np.random.default_rng(0)))
+        gaps, rng = gaps_of(model.model, query), np.random.default_rng(0)
+        gaps.keep_scores()
+        proposals = (gaps.propose(model.packs, 0, rng)[2:] for _ in range(n_draws // 8))
+        draws = np.vstack([gaps.decoded(*each, gaps.limits) for each in proposals])
     else:
         draws = (
             model.draws(query, n_draws, 0)
