@@ -11,7 +11,6 @@ from tables import simulate
 from skbayes_latent.models.columns import support
 from skbayes_latent.models.table import fitting
 
-
 LEAKS = pytest.mark.xfail(
     raises=AssertionError, reason="Components that hold no row draw the pair among 0/1 numbers."
 )
