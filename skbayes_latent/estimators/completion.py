@@ -22,7 +22,7 @@ from skbayes_latent.inputs.names import find_column, find_columns, labels_of
 from skbayes_latent.inputs.schema import Schema
 from skbayes_latent.inputs.shifts import read_shift
 from skbayes_latent.inputs.tables import Table
-from skbayes_latent.models.predictive.blocks import Query
+from skbayes_latent.models.predictive.blocks import Query, gap_numbers
 from skbayes_latent.models.predictive.predictive import Completer, Predictive
 from skbayes_latent.models.sampling.driver import Sampling
 from skbayes_latent.models.table.model import TableModel
@@ -189,7 +189,7 @@ def _tie_intervals(
 ) -> None:
     """Where derived columns change a fill, put the quantiles of reconciled draws into `ends`."""
     gaps, affected = np.isnan(table.values), derived.affected(table)
-    places = np.cumsum(gaps).reshape(gaps.shape) - 1
+    places = gap_numbers(gaps)
     every, size = np.flatnonzero(affected.any(axis=1)), max(1, _INTERVAL_CELLS // gaps.shape[1])
     for start in range(0, len(every), size):
         rows = every[start : start + size]

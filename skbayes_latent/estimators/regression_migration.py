@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from skbayes_latent.models.outcomes.noise import NORMAL
+from skbayes_latent.models.regression.answers import KEPT_DRAWS, recentred
 
 type State = dict[str, Any]
-
-N_DRAWS = 128
 
 
 def restate_regression(state: State) -> None:
@@ -33,17 +32,17 @@ def _from_posterior(state: State) -> State:
         len(columns),
     )
     every = np.c_[posterior["intercept"] - origin, posterior["coef"]] / unit
-    chosen = np.linspace(0, len(every) - 1, N_DRAWS).astype(int)
+    chosen = np.linspace(0, len(every) - 1, KEPT_DRAWS).astype(int)
     design = {"columns": np.array(columns, dtype=np.intp), "levels": np.array(levels, dtype=float)}
     standard = {"terms": np.arange(size), "origins": np.zeros(size), "units": np.ones(size)}
     return {
         "design": design,
         "standard": standard | {"intercept": True},
         "shape": NORMAL._asdict(),
-        "coef": (every[chosen] + every.mean(axis=0) - every[chosen].mean(axis=0))[:, None],
+        "coef": recentred(every[chosen], every)[:, None],
         "noise": posterior["noise_std"][chosen, None] / unit,
-        "level_std": np.zeros((N_DRAWS, 1)),
-        "levels": np.zeros((N_DRAWS, 1, 0), dtype=np.float32),
+        "level_std": np.zeros((KEPT_DRAWS, 1)),
+        "levels": np.zeros((KEPT_DRAWS, 1, 0), dtype=np.float32),
     }
 
 

@@ -27,8 +27,9 @@ from skbayes_latent.models.predictive.predictive import Completer
 from skbayes_latent.models.regression.answers import Answers, Regression
 from skbayes_latent.models.regression.completing import Completions
 from skbayes_latent.models.regression.designs import PlainDesign
-from skbayes_latent.models.regression.fitting import Task, fit_regression
+from skbayes_latent.models.regression.fitting import fit_regression
 from skbayes_latent.models.regression.formulas import FormulaDesign, read_formula
+from skbayes_latent.models.regression.preparing import Task
 from skbayes_latent.models.table.preparing import Data
 
 

@@ -4,22 +4,15 @@ import kinds
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.exceptions import ConvergenceWarning
 from support import fit_imputer, hide
 from tables import simulate
 
 from skbayes_latent.models.columns import support
 from skbayes_latent.models.table import fitting
 
-LEAKS = pytest.mark.xfail(
-    raises=AssertionError, reason="Components that hold no row draw the pair among 0/1 numbers."
-)
 
-
-@pytest.mark.parametrize(
-    ("n_rows", "as_text"),
-    [(400, False), (400, True), pytest.param(3000, False, marks=LEAKS), (3000, True)],
-)
+@pytest.mark.parametrize("as_text", [False, True])
+@pytest.mark.parametrize("n_rows", [400, 3000])
 def test_a_pair_that_never_occurs_is_not_drawn(n_rows, as_text):
     assert kinds.empty_cell(n_rows, as_text) < 3  # the rule of three
 
@@ -54,10 +47,9 @@ def test_least_squares_on_a_real_table_is_centred_on_the_full_data():
 
 
 def test_intervals_admit_that_they_extrapolate(monkeypatch):
-    with pytest.warns(ConvergenceWarning, match="did not agree"):  # No row settles those gaps.
-        honest = kinds.extrapolated_coverage(0.75, n_seeds=5)
-        monkeypatch.setattr(support, "DOUBT", 0.0)
-        plain = kinds.extrapolated_coverage(0.75, n_seeds=5)
+    honest = kinds.extrapolated_coverage(0.75, n_seeds=5)
+    monkeypatch.setattr(support, "DOUBT", 0.0)
+    plain = kinds.extrapolated_coverage(0.75, n_seeds=5)
     assert plain < 0.8 < honest
 
 

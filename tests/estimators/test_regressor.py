@@ -267,7 +267,7 @@ def test_summary_and_arviz_agree():
     import arviz
 
     X, y = linear(100)
-    model = fit(pd.DataFrame(hide(X), columns=list("abcd")), y)
+    model = fit(pd.DataFrame(hide(X), columns=list("abcd")), y, n_walkers=8)
     table, data = model.summary(0.8), model.to_arviz()
     assert list(table) == ["mean", "sd", "lower", "upper", "ess", "r_hat"]
     assert_allclose(data.posterior["coef"].sel(feature="c").mean(), table.loc["c", "mean"])

@@ -13,6 +13,7 @@ from skbayes_latent.models.alleles.posterior import (
     to_points,
 )
 from skbayes_latent.models.sampling.driver import Density, Model, Plan, Sweep
+from skbayes_latent.models.sampling.metropolis import accepted
 
 N_WALKERS = 1000
 """A step's cost is mostly overhead until there are hundreds of walkers."""
@@ -103,7 +104,7 @@ class AlleleSweep(AlleleModel, Sweep):
         back = self.whiten @ (to_points(old) - self.centre)
         gain = self.log_density(new) - self.log_density(old)
         gain += log_student(back) - log_student(offsets)
-        return np.where(gain > -rng.standard_exponential(n_walkers), np.exp(new), freq)
+        return np.where(accepted(gain, rng), np.exp(new), freq)
 
     def draw_genotypes(self, freq: Floats, rng: np.random.Generator) -> Floats:
         """Split each phenotype's count among its genotypes, by a chain of binomials."""

@@ -10,6 +10,8 @@ from skbayes_latent.models.simd.compiler import kernel
 type Knots = tuple[Floats, Floats]
 """One curve: its inputs, strictly ascending, and its outputs."""
 STRAIGHT: Knots = (np.array([0.0, 1.0]), np.array([0.0, 1.0]))
+_ONE = np.uintp(1)
+"""Unsigned indices spare numba its checks for negative ones."""
 
 
 class Curves(NamedTuple):
@@ -29,9 +31,10 @@ class Curves(NamedTuple):
 
     def follow(self, values: Floats, columns: Integers) -> Floats:
         """Map values shaped (..., cell), where each cell is in its own column."""
-        result = np.array(values, dtype=float, order="C", ndmin=2)
-        _follow(*self, np.ascontiguousarray(columns), result)
-        return result.reshape(np.shape(values))
+        result = np.array(values, dtype=float, order="F", ndmin=1)
+        if result.size:
+            _follow(*self, np.ascontiguousarray(columns), result.T.reshape(len(columns), -1))
+        return result
 
     def reach(self, values: Floats, columns: Integers) -> Floats:
         """Return the inputs at which the curves reach `values`. A flat end is never passed."""
@@ -42,13 +45,16 @@ class Curves(NamedTuple):
 def _follow(
     starts: Integers, inputs: Floats, outputs: Floats, columns: Integers, values: Floats
 ) -> None:
-    for row in values:
-        for cell in range(len(columns)):
-            low, n_segments = starts[columns[cell]], starts[columns[cell] + 1] - 1
-            n_segments -= low
-            while n_segments > 1:
-                half = n_segments // 2
-                low += half * (row[cell] >= inputs[low + half])
+    slopes = np.empty(len(inputs))
+    for knot in range(len(inputs) - 1):
+        slopes[knot] = (outputs[knot + 1] - outputs[knot]) / (inputs[knot + 1] - inputs[knot])
+    for cell in range(len(columns)):
+        start = np.uintp(starts[columns[cell]])
+        n_knots = np.uintp(starts[columns[cell] + 1]) - start
+        for row in range(values.shape[1]):
+            value, low, n_segments = values[cell, row], start, n_knots - _ONE
+            while n_segments > _ONE:
+                half = n_segments >> _ONE
+                low += half * np.uintp(value >= inputs[low + half])
                 n_segments -= half
-            slope = (outputs[low + 1] - outputs[low]) / (inputs[low + 1] - inputs[low])
-            row[cell] = outputs[low] + (row[cell] - inputs[low]) * slope
+            values[cell, row] = outputs[low] + (value - inputs[low]) * slopes[low]

@@ -1,6 +1,5 @@
 """Monotone maps between numeric columns and the scale on which they are modelled."""
 
-import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from skbayes_latent._typing import Booleans, Floats, Integers
 from skbayes_latent.models.columns.curves import STRAIGHT, Curves
 from skbayes_latent.models.columns.shapes import FEW_VALUES, MOST_ATOMS, Shape
+from skbayes_latent.models.simd.compiler import inner, kernel
 
 FARTHEST = 1e100
 """Standardised values are cut here, so that their squares stay finite."""
@@ -103,29 +103,13 @@ class Scales(NamedTuple):
         The two ends of an `interval` of several steps are rounded inwards. Rounding them to the
         nearest would widen it by a step, and it would cover too often.
         """
-        values = np.clip(values, *limits.T)
-        has_support = ~np.isnan(self.supports[:, 0])
-        own = np.flatnonzero(((self.lattices[:, 1] > 0) & ~has_support)[columns])
-        anchors, step = self.lattices[columns[own]].T
-        steps = (values[:, own] - anchors) / step
+        values = np.array(values, dtype=float, order="F")
         if interval:
-            steps += 0.499 * _INWARD[:, None] * (steps[1] - steps[0] > 3)
-        values[:, own] = np.clip(anchors + step * np.round(steps), *limits[own].T)
-        # The way back reaches a much-repeated value only up to rounding.
-        is_whole = (self.lattices[:, 1] > 0) & (self.lattices[:, 1] % 1 == 0)
-        own = np.flatnonzero((~np.isnan(self.atoms[:, 0]) & ~is_whole)[columns])
-        for atoms in self.atoms[columns[own]].T[
-            : np.count_nonzero(~np.isnan(self.atoms).all(axis=0))
-        ]:
-            is_atom = np.abs(values[:, own] - atoms) < 1e-9 * self.units[columns[own]]
-            values[:, own] = np.where(is_atom, atoms, values[:, own])
-        own = np.flatnonzero(has_support[columns])
-        if len(own):
-            cells, supports = values[:, own], self.supports[columns[own]].T
-            nearest = np.tile(supports[0], (len(values), 1))
-            for below, above in itertools.pairwise(supports):
-                nearest = np.where(cells > (below + above) / 2, above, nearest)
-            values[:, own] = np.clip(nearest, *limits[own].T)
+            np.clip(values, *limits.T, out=values)
+            steps = self.lattices[columns, 1] * np.isnan(self.supports[columns, 0])
+            values += 0.499 * _INWARD[:, None] * steps * (values[1] - values[0] > 3 * steps)
+        tables = self.lattices, self.supports, self.atoms, self.units, columns, limits
+        _round(*map(np.ascontiguousarray, tables), values.T)
         return values
 
     @property
@@ -170,3 +154,38 @@ class Scales(NamedTuple):
         outer = np.where(truncates, limits - _INWARD * self.lattices[columns, 1:] / 2, 0.0)
         latent = self.back.reach(self.standardise(outer.T, columns), columns).T
         return limits, np.where(truncates & np.isfinite(latent), latent, self.bounds[columns])
+
+
+@inner
+def _clipped(value: float, low: float, high: float) -> float:
+    return low if value < low else high if value > high else value
+
+
+@kernel
+def _round(
+    lattices: Floats,
+    supports: Floats,
+    atoms: Floats,
+    units: Floats,
+    columns: Integers,
+    limits: Floats,
+    values: Floats,
+) -> None:
+    for cell in range(len(columns)):
+        column, low, high = columns[cell], limits[cell, 0], limits[cell, 1]
+        anchor, step, support = lattices[column, 0], lattices[column, 1], supports[column]
+        is_whole = step > 0 and step == np.rint(step)
+        for fill in range(values.shape[1]):
+            value = nearest = _clipped(values[cell, fill], low, high)
+            if not np.isnan(support[0]):
+                nearest = support[0]
+                for k in range(1, len(support)):
+                    nearest = support[k] if 2 * value > support[k - 1] + support[k] else nearest
+            elif step > 0:
+                nearest = anchor + step * np.rint((value - anchor) / step)
+            nearest = _clipped(nearest, low, high)
+            for atom in atoms[column]:  # The way back reaches one only up to rounding.
+                if is_whole or np.isnan(atom):
+                    break
+                nearest = atom if abs(nearest - atom) < 1e-9 * units[column] else nearest
+            values[cell, fill] = nearest

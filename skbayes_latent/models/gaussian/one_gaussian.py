@@ -25,7 +25,14 @@ from skbayes_latent.models.gaussian.spike_and_slab import free_coefficients
 from skbayes_latent.models.sampling.layout import Layout
 from skbayes_latent.models.simd.compiler import helper, inner, kernel
 from skbayes_latent.models.simd.lane_math import normal
-from skbayes_latent.models.simd.lanes import LaneArray, lane_zeros, pack, spread, view, zeros
+from skbayes_latent.models.simd.lanes import (
+    LaneArray,
+    lane_zeros,
+    side_by_side,
+    spread,
+    view,
+    zeros,
+)
 
 PRIOR_WEIGHT = 0.01
 """The mean's prior is worth this many rows."""
@@ -240,7 +247,7 @@ def _moments(rows: Rows, observed: Floats, entries: Floats, moments: Floats) -> 
 def moments_of(batch: Batch, entries: Floats) -> Floats:
     """Return the moments of a batch as eight walkers' `entries` complete it, by walker."""
     moments = lane_zeros(*batch.observed_moments.shape)
-    _moments(batch.bundle, batch.observed_moments, pack(entries)[0], moments)
+    _moments(batch.bundle, batch.observed_moments, side_by_side(entries), moments)
     return symmetric(moments)
 
 

@@ -24,7 +24,7 @@ class Outcome(ABC):
     scales: Scales
     n_outputs = 1
     has_noise = False
-    """Whether `noise` is a parameter. If so, `noise_scores` must be given."""
+    """Whether `noise` is a parameter. If so, `noise_fit` must be given."""
     is_gaussian = False
     """Whether y is normal about its linear predictor, with one variance."""
     size_slopes: Floats = np.zeros(0)
@@ -41,8 +41,8 @@ class Outcome(ABC):
     @abstractmethod
     def draw(self, linear: Floats, noise: Floats, rng: np.random.Generator) -> Floats: ...
 
-    def noise_scores(self, y: Floats, linear: Floats, noise: Floats) -> Floats:
-        """Return the derivative of each row's log likelihood in the log of the noise."""
+    def noise_fit(self, y: Floats, linear: Floats, noise: Floats) -> tuple[Floats, Floats]:
+        """Return each row's log likelihood, and its derivative in the log of the noise."""
         raise NotImplementedError
 
     def effective_rows(self, y: Floats) -> float:

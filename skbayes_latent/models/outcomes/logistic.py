@@ -9,7 +9,7 @@ from skbayes_latent._typing import Floats
 from skbayes_latent.models.outcomes.base import Outcome, Scales
 from skbayes_latent.models.simd.compiler import kernel
 from skbayes_latent.models.simd.lane_math import exp, log
-from skbayes_latent.models.simd.lanes import pairwise, view, where
+from skbayes_latent.models.simd.lanes import rowwise, view, where
 
 
 class Logistic(Outcome):
@@ -28,9 +28,8 @@ class Logistic(Outcome):
 
     def fit(self, y: Floats, linear: Floats, noise: Floats) -> tuple[Floats, Floats]:
         if self.n_outputs == 1:
-            signs = 2 * y[..., None, :] - 1
-            heights, wrong = pairwise(_log_chance, signs * linear)
-            return heights[..., 0, :], signs * wrong
+            heights, scores = rowwise(_log_chance, (linear[..., 0, :], y))
+            return heights, scores[..., None, :]
         logits, own = self.contrasts.T @ linear, self.contrasts.T[y.astype(np.intp)].mT
         top = logits.max(axis=-2, keepdims=True)
         weights = np.exp(logits - top)
@@ -40,8 +39,7 @@ class Logistic(Outcome):
 
     def information(self, linear: Floats, noise: Floats) -> Floats:
         if self.n_outputs == 1:
-            wrong = pairwise(_log_chance, np.abs(linear))[1]
-            return (wrong * (1 - wrong))[..., None, :]
+            return rowwise(_variance, (linear[..., 0, :],))[0][..., None, None, :]
         shares, contrasts = self.probabilities(linear), self.contrasts
         means = contrasts @ shares
         squares = (contrasts[:, None] * contrasts) @ shares[..., None, :, :]
@@ -58,11 +56,19 @@ class Logistic(Outcome):
 
 
 @kernel
-def _log_chance(pairs: Floats) -> None:
-    """From the log odds of a class, write the log of its chance, and the other's chance."""
-    own = view(pairs)
-    for n in range(own.shape[1]):
-        odds = own[0, n]
+def _log_chance(all_linear: Floats, all_y: Floats, results: Floats) -> None:
+    linear, y, own = view(all_linear), view(all_y), view(results)
+    for n in range(len(linear)):
+        sign = 2 * y[n] - 1
+        odds = sign * linear[n]
         small = exp(-abs(odds))
         own[0, n] = where(odds >= 0, 0.0, odds) - log(1 + small)
-        own[1, n] = where(odds >= 0, small, 1.0) / (1 + small)
+        own[1, n] = sign * where(odds >= 0, small, 1.0) / (1 + small)
+
+
+@kernel
+def _variance(all_linear: Floats, results: Floats) -> None:
+    linear, own = view(all_linear), view(results)
+    for n in range(len(linear)):
+        small = exp(-abs(linear[n]))
+        own[0, n] = small / ((1 + small) * (1 + small))

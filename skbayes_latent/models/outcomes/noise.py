@@ -8,7 +8,7 @@ from scipy import special
 from skbayes_latent._typing import Floats
 from skbayes_latent.models.simd.compiler import kernel
 from skbayes_latent.models.simd.lane_math import clip, exp, log
-from skbayes_latent.models.simd.lanes import pairwise, spread, view
+from skbayes_latent.models.simd.lanes import rowwise, spread, view
 
 FEWEST_ROWS = 30
 """With fewer rows, residuals say too little of the noise."""
@@ -19,8 +19,16 @@ MOST_LOG_SIZE = 2.5
 N_STEPS = 8
 
 
-def sizes(logs: Floats) -> Floats:
-    return np.exp(np.maximum(np.minimum(logs, MOST_LOG_SIZE), -MOST_LOG_SIZE))
+def sizes(logs: Floats, usual: Floats | None = None) -> Floats:
+    """Return the noise's size, from its logarithm over the `usual` one."""
+    return rowwise(_sizes, (logs, np.ones(1) if usual is None else usual))[0]
+
+
+@kernel
+def _sizes(all_logs: Floats, usual: Floats, results: Floats) -> None:
+    logs, units, own, most = view(all_logs), view(usual), view(results), spread(MOST_LOG_SIZE)
+    for n in range(len(logs)):
+        own[0, n] = units[min(n, len(units) - 1)] * exp(clip(logs[n], -most, most))
 
 
 class NoiseShape(NamedTuple):
@@ -35,17 +43,16 @@ class NoiseShape(NamedTuple):
     def is_normal(self) -> bool:
         return not len(self.slopes)
 
-    def log_density(self, scores: Floats) -> tuple[Floats, Floats]:
-        """Return it up to the normal's constant, and minus its derivative."""
-        if self.is_normal:
-            return -0.5 * scores * scores, scores
-        return pairwise(_log_density, scores, self.weights, self.centres, self.deviations)
+    def log_density(self, y: Floats, linear: Floats, noise: Floats) -> Floats:
+        """Return it up to the normal's constant, and its derivative in `linear`."""
+        return rowwise(_log_density, (linear, y, noise), *self[1:])
 
     @property
     def information(self) -> float:
         """Fisher's, on the location."""
         nodes, weights = special.roots_hermitenorm(30)
-        pulls = self.log_density(self.centres[:, None] + self.deviations[:, None] * nodes)[1]
+        points = self.centres[:, None] + self.deviations[:, None] * nodes
+        pulls = self.log_density(np.zeros(1), -points, np.ones(1))[1]
         return float(self.weights @ pulls**2 @ weights / weights.sum())
 
 
@@ -53,19 +60,35 @@ NORMAL = NoiseShape(np.zeros(0), np.ones(1), np.zeros(1), np.ones(1))
 
 
 @kernel
-def _log_density(pairs: Floats, weights: Floats, centres: Floats, deviations: Floats) -> None:
-    own, roots = view(pairs), 1 / deviations
-    for n in range(own.shape[1]):
+def _log_density(
+    all_linear: Floats,
+    all_y: Floats,
+    all_noises: Floats,
+    weights: Floats,
+    centres: Floats,
+    deviations: Floats,
+    results: Floats,
+) -> None:
+    linear, y, noises, own = view(all_linear), view(all_y), view(all_noises), view(results)
+    roots, inverse, height = 1 / deviations, spread(0.0), spread(0.0)
+    for n in range(len(linear)):
+        if n < len(noises):
+            inverse = 1 / noises[n]
+            height = log(inverse) if len(weights) == 1 else height
+        residual = (y[min(n, len(y) - 1)] - linear[n]) * inverse
+        if len(weights) == 1:
+            own[0, n], own[1, n] = height - 0.5 * residual * residual, residual * inverse
+            continue
         # The widest component is taken out, lest the sum underflow.
-        widest = (own[0, n] - centres[-1]) * roots[-1]
+        widest = (residual - centres[-1]) * roots[-1]
         mass = spread(weights[-1] * roots[-1])
         pull = mass * widest * roots[-1]
         for k in range(len(weights) - 1):
-            score = (own[0, n] - centres[k]) * roots[k]
+            score = (residual - centres[k]) * roots[k]
             share = exp(clip(0.5 * (widest * widest - score * score), spread(-50.0), spread(50.0)))
             share *= weights[k] * roots[k]
             mass, pull = mass + share, pull + share * score * roots[k]
-        own[0, n], own[1, n] = log(mass) - 0.5 * widest * widest, pull / mass
+        own[0, n], own[1, n] = log(mass * inverse) - 0.5 * widest * widest, pull / mass * inverse
 
 
 def fit_shape(matrix: Floats, residuals: Floats) -> NoiseShape:
@@ -76,7 +99,7 @@ def fit_shape(matrix: Floats, residuals: Floats) -> NoiseShape:
     slopes, freedom = _fit_sizes(matrix, np.abs(residuals / width) + 1e-12)
     own = sizes(matrix @ slopes)
     shape = NoiseShape(slopes, *_fit_mixture(residuals / width / own))
-    gain = np.sum(shape.log_density(residuals / width / own)[0] - np.log(own)) + 0.5 * n_rows
+    gain = shape.log_density(np.zeros(1), -residuals / width, own)[0].sum() + 0.5 * n_rows
     return shape if gain > LEAST_GAIN + ROW_GAIN * n_rows + freedom else NORMAL
 
 

@@ -12,19 +12,19 @@ class Normal(Outcome):
 
     def __init__(self, shape: NoiseShape = NORMAL) -> None:
         self.shape, self.is_gaussian, self.size_slopes = shape, shape.is_normal, shape.slopes
-        self._information = shape.information
+        self._information = 1.0 if shape.is_normal else shape.information
 
     def fit(self, y: Floats, linear: Floats, noise: Floats) -> tuple[Floats, Floats]:
-        heights, pulls = self.shape.log_density((y - linear[..., 0, :]) / noise)
-        return heights - np.log(noise), (pulls / noise)[..., None, :]
+        heights, scores = self.shape.log_density(y, linear[..., 0, :], noise)
+        return heights, scores[..., None, :]
 
     def information(self, linear: Floats, noise: Floats) -> Floats:
         weights = np.broadcast_to(self._information / noise**2, linear[..., 0, :].shape)
         return weights[..., None, None, :]
 
-    def noise_scores(self, y: Floats, linear: Floats, noise: Floats) -> Floats:
-        scores = (y - linear[..., 0, :]) / noise
-        return scores * self.shape.log_density(scores)[1] - 1
+    def noise_fit(self, y: Floats, linear: Floats, noise: Floats) -> tuple[Floats, Floats]:
+        heights, scores = self.shape.log_density(y, linear[..., 0, :], noise)
+        return heights, (y - linear[..., 0, :]) * scores - 1
 
     def draw(self, linear: Floats, noise: Floats, rng: np.random.Generator) -> Floats:
         shape, centres = self.shape, linear[..., 0, :]

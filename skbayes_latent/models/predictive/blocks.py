@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
-from skbayes_latent._typing import Floats, Integers
+from skbayes_latent._typing import Booleans, Floats, Integers
 from skbayes_latent.models.gaussian.rows import pattern_order
 
 BLOCK_LANES = 2**16
@@ -68,6 +68,11 @@ def map_blocks(
 
 def _map(function: Callable[[Query, int], Any], calls: list[tuple[Query, int]]) -> list[Any]:
     return [function(*call) for call in calls]
+
+
+def gap_numbers(missing: Booleans) -> Integers:
+    """Return each gap's place among the gaps, in row-major order."""
+    return np.cumsum(missing, dtype=np.intp).reshape(missing.shape) - 1
 
 
 def gap_places(counts: Integers, rows: Integers) -> Integers:

@@ -16,7 +16,7 @@ from skbayes_latent.models.columns.encoding import Purpose
 from skbayes_latent.models.columns.support import NO_SUPPORT
 from skbayes_latent.models.gaussian.batches import Batch
 from skbayes_latent.models.predictive import marginals
-from skbayes_latent.models.predictive.blocks import Query
+from skbayes_latent.models.predictive.blocks import Query, gap_numbers
 from skbayes_latent.models.predictive.conditioning import Terms
 from skbayes_latent.models.table.model import TableModel
 
@@ -49,7 +49,7 @@ class Gaps[Packs](ABC):
             encoding.encode(table, "scoring" if scoring else self.PURPOSE)
         )
         self.missing = np.isnan(table)
-        places = np.cumsum(self.missing, dtype=np.intp).reshape(table.shape) - 1
+        places = gap_numbers(self.missing)
         self.n_gaps = int(places[-1, -1]) + 1
 
         # A typo is a gap to the model but not to the table, as is the level of a new cluster.
@@ -203,7 +203,8 @@ class Gaps[Packs](ABC):
     def decoded(self, latent: Floats, codes: Integers, limits: Floats) -> Floats:
         """Return the fills that draws on the model's scale give."""
         encoding, cells = self.encoding, self.cells
-        out, scales, levels = np.empty((len(latent), self.n_gaps)), encoding.scales, encoding.levels
+        scales, levels = encoding.scales, encoding.levels
+        out = np.empty((len(latent), self.n_gaps), order="F")
         values = scales.backward(latent, cells.columns)
         out[:, self.number_places] = scales.rounded(values, cells.columns, limits)
         codes = codes + levels.level_starts[self.level_cells[1]]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from skbayes_latent.models.predictive import conditioning, drawing
 from skbayes_latent.models.predictive.blocks import Query
 from skbayes_latent.models.predictive.conditioning import Terms
 from skbayes_latent.models.predictive.gaps import Gaps, LevelShares, stratified_scores
-from skbayes_latent.models.simd.lanes import WIDTH, lane_empty, lane_zeros, pack
+from skbayes_latent.models.simd.lanes import WIDTH, lane_empty, lane_zeros, pack, taken
 from skbayes_latent.models.table.mixture import Mixture
 from skbayes_latent.models.table.model import TableModel
 from skbayes_latent.models.table.products import Products
@@ -58,14 +59,18 @@ class MixtureGaps(Gaps[Mixture]):
             found.append((column, places, shares / shares.sum(axis=1, keepdims=True)))
         return found
 
+    @cached_property
+    def _bounds(self) -> Floats:
+        bounds = np.tile([-np.inf, np.inf], (self.batch.n_gaps, 1))
+        bounds[self.cells.slots] = self.cells.bounds
+        return bounds
+
     def _drawn(
         self, packs: Mixture, n_repeats: int, turn: int, rng: np.random.Generator, common: bool
     ) -> drawing.Drawn:
-        batch, encoding, cells = self.batch, self.encoding, self.cells
+        batch, encoding = self.batch, self.encoding
         n_packs, n_columns = len(packs.constants), batch.codes.shape[1]
         lead = (n_packs, n_repeats)
-        bounds = np.tile([-np.inf, np.inf], (batch.n_gaps, 1))
-        bounds[cells.slots] = cells.bounds
         drawn = drawing.Drawn(
             lane_empty(*lead, batch.n_gaps),
             lane_empty(*lead, len(batch)),
@@ -82,7 +87,7 @@ class MixtureGaps(Gaps[Mixture]):
                 side[:, own.responses] += assumed
         drawing.draw_cells(
             batch.bundle, sides, packs, encoding.levels, self.sharpness,
-            bounds, self._noise(lead, rng, common), drawn,
+            self._bounds, self._noise(lead, rng, common), drawn,
         )  # fmt: skip
         for walker, (rows, assumed) in enumerate(guesses):
             self._weigh(walker, rows, assumed, packs, drawn)
@@ -92,8 +97,8 @@ class MixtureGaps(Gaps[Mixture]):
         self, packs: Mixture, turn: int, rng: np.random.Generator
     ) -> tuple[Floats, Floats, Floats, Integers]:
         values, labels, levels, _ = (each[0, 0] for each in self._drawn(packs, 1, turn, rng, False))
-        latent, codes = values.T.copy(), levels[self.level_cells].T.astype(np.intp)
-        return latent, labels.T, latent.take(self.cells.slots, axis=1), codes
+        codes = levels[self.level_cells].T.astype(np.intp)
+        return values.T, labels.T, taken(values.T, self.cells.slots), codes
 
     def _latent_draws(
         self, packs: Mixture, n_repeats: int, turn: int, rng: np.random.Generator, common: bool
@@ -121,15 +126,15 @@ class MixtureGaps(Gaps[Mixture]):
         own, batch, cells = self.products[walker], self.batch, self.cells
         is_free = np.zeros(batch.rows.shape, dtype=bool)
         is_free.put(batch.gap_places[cells.slots[np.isinf(cells.bounds).all(axis=1)]], True)
-        is_free, taken = is_free[:, own.responses].copy(), np.zeros_like(rows)
+        is_free, known = is_free[:, own.responses].copy(), np.zeros_like(rows)
         mixture = Mixture(*(field[0, ..., walker].copy() for field in packs))
-        taken[:, own.responses] = is_free * assumed
-        taken = taken.take(batch.gap_places)
+        known[:, own.responses] = is_free * assumed
+        known = known.take(batch.gap_places)
         for values, labels, log_masses in zip(
             *(each[0, ..., walker] for each in (drawn.values, drawn.labels, drawn.log_masses)),
             strict=True,
         ):
-            rows.put(batch.gap_places, values - taken)
+            rows.put(batch.gap_places, values - known)
             log_masses += own.weigh(
                 rows, assumed, is_free, labels.astype(np.intp), mixture, are_net=True
             )[0]

@@ -23,6 +23,14 @@ from skbayes_latent.models.regression.formulas import FormulaDesign
 from skbayes_latent.models.regression.matrix import ModelMatrix, Standard, refuse_undefined
 from skbayes_latent.models.simd.lanes import WIDTH
 
+KEPT_DRAWS = 128
+"""The draws that predictions use."""
+
+
+def recentred(kept: Floats, every: Floats) -> Floats:
+    """Shift some draws to the mean of them all."""
+    return kept + every.mean(axis=0) - kept.mean(axis=0)
+
 
 class Regression(NamedTuple):
     """The thinned draws that serve predictions, on the standardised scale."""

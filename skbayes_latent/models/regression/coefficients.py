@@ -12,9 +12,10 @@ import numpy as np
 from skbayes_latent._typing import Floats
 from skbayes_latent.models.regression.curvature import Curvature, Dual, Primal
 from skbayes_latent.models.regression.dual_normal import dual_step
-from skbayes_latent.models.regression.hamiltonian import Hamiltonian, Target, accepted
+from skbayes_latent.models.regression.hamiltonian import Hamiltonian, Target
 from skbayes_latent.models.regression.problem import GRAM_FLOOR, Problem
 from skbayes_latent.models.regression.random_effects import draw_effects
+from skbayes_latent.models.sampling.metropolis import accepted
 
 MOST_NEWTON_STEPS, OVERDISPERSION = 12, 1.3
 MOST_JOINT = 300
@@ -45,7 +46,7 @@ class PosteriorStep:
             self._move(problem, parts, parts.coef + step)
             if problem.outcome.has_noise:
                 linear, noises = problem.linear(parts), problem.noises(parts)
-                squares, extra, freedom = _noise_posterior(problem, parts, linear, noises)
+                _, squares, extra, freedom = _noise_posterior(problem, parts, linear, noises)
                 parts.noise[:] = np.sqrt((squares + extra) / freedom)
             if gain < 0.1 * parts.coef[0].size:
                 break
@@ -184,36 +185,38 @@ def _newton_step(target: Target, curvature: Curvature, coef: Floats) -> tuple[Fl
 
 def _noise_posterior(
     problem: Problem, parts: SimpleNamespace, linear: Floats, noises: Floats
-) -> tuple[Floats, Floats, float]:
-    """Return a scaled inverse chi-square for the noise's square, with the posterior's slope.
+) -> tuple[Floats, Floats, Floats, float]:
+    """Return the log likelihood, and a scaled inverse chi-square for the noise's square.
 
-    It has the rows' sum of squares, the prior's, and a freedom. For a normal outcome it is exact.
+    That has the posterior's slope: the rows' sum of squares, the prior's, and a freedom. For a
+    normal outcome it is exact.
     """
-    scores = problem.masked(problem.outcome.noise_scores(problem.y, linear, noises) + 1)
-    squares = scores.sum(axis=1, keepdims=True).clip(0) * parts.noise**2
+    fits = problem.outcome.noise_fit(problem.every_y, linear, noises)
+    height, score = (problem.masked(each).sum(axis=1, keepdims=True) for each in fits)
     freedom, extra = problem.prior.noise_terms(parts)
+    extra = np.reshape(extra, (-1, 1)) + problem.n_rows * GRAM_FLOOR
     return (
-        squares,
-        np.reshape(extra, (-1, 1)) + problem.n_rows * GRAM_FLOOR,
+        height,
+        (score + problem.n_rows).clip(0) * parts.noise**2,
+        extra,
         problem.n_rows + freedom,
     )
 
 
 def _draw_noise(problem: Problem, parts: SimpleNamespace, rng: np.random.Generator) -> None:
     linear, noises = problem.linear(parts), problem.noises(parts)
-    squares, extra, freedom = _noise_posterior(problem, parts, linear, noises)
+    height, squares, extra, freedom = _noise_posterior(problem, parts, linear, noises)
     noise = np.sqrt((squares + extra) / rng.chisquare(freedom, squares.shape))
     if not problem.outcome.is_gaussian:
 
-        def weight(own: Floats, other_squares: Floats) -> Floats:
+        def weight(own: Floats, fit: Floats, other_squares: Floats) -> Floats:
             """Return the posterior over the density with which the other noise proposes this."""
-            fits = problem.fit(linear, noises * (own / parts.noise))[0].sum(axis=1, keepdims=True)
-            fits += problem.n_rows * np.log(own) + 0.5 * other_squares / own**2
-            return fits - 0.5 * freedom * np.log(other_squares + extra)
+            fit = fit + problem.n_rows * np.log(own) + 0.5 * other_squares / own**2
+            return fit - 0.5 * freedom * np.log(other_squares + extra)
 
         trial = SimpleNamespace(**vars(parts) | {"noise": noise})
-        back = _noise_posterior(problem, trial, linear, noises * (noise / parts.noise))[0]
-        accept = accepted(weight(noise, squares) - weight(parts.noise, back), rng)
+        new, back, *_ = _noise_posterior(problem, trial, linear, noises * (noise / parts.noise))
+        accept = accepted(weight(noise, new, squares) - weight(parts.noise, height, back), rng)
         noise = np.where(accept, noise, parts.noise)
     parts.noise[:] = noise
 

@@ -1,8 +1,10 @@
 """Some gaps' normal distribution, given each walker's component and the rest of their rows.
 
-Arrays are shaped (walker, chosen gap), or (walker, row). With C a row's covariance, `factors` hold
-the Cholesky factor of inv(C), row by row, with the reciprocals of its diagonal.
+With C a row's covariance, let L L' = inv(C). Its gaps are their means + inv(L') u, where the
+`scores` u are standard normal. `factors` hold L row by row, with the reciprocals of its diagonal.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,15 +17,27 @@ from skbayes_latent.models.simd.lanes import (
     WIDTH,
     LaneArray,
     Lanes,
-    lane,
     lane_empty,
+    side_by_side,
     spread,
     sqrt,
     view,
+    where,
     with_lane,
     zeros,
 )
 from skbayes_latent.models.table.mixture import Mixture
+
+
+class Conditionals(NamedTuple):
+    starts: Integers
+    """(row + 1): where its chosen gaps begin"""
+    tops: Integers
+    """(row + 1): where its factor does"""
+    factors: Floats
+    scores: Floats
+    """(chosen gap, walker)"""
+    most_gaps: int
 
 
 class ChosenGaps:
@@ -33,136 +47,102 @@ class ChosenGaps:
         self.batch, self.slots = batch, slots
         self.rows, self.dimensions = (each[slots] for each in batch.gap_cells)
         counts = np.bincount(self.rows, minlength=len(batch))
-        self.starts, self.n_factors = np.r_[0, counts.cumsum()], int(counts @ (counts + 1)) // 2
+        self.starts, self.tops = (
+            np.r_[0, each.cumsum()] for each in (counts, counts * (counts + 1) // 2)
+        )
+        self.most_gaps = int(counts.max(initial=0))
 
-    def sums(self, values: Floats) -> Floats:
-        """Add up each row's."""
-        return _sums(self.starts, np.ascontiguousarray(values))
-
-
-class Conditionals:
-    def __init__(
-        self, chosen: ChosenGaps, packs: Mixture, sides: Floats, latent: Floats, labels: Floats
-    ) -> None:
+    def given(self, packs: Mixture, sides: Floats, latent: Floats, labels: Floats) -> Conditionals:
         """`latent` holds all of the batch's gaps. See `conditioning.weigh_row` for `sides`."""
-        self.starts, self.factors = chosen.starts, lane_empty(chosen.n_factors)
+        room = lane_empty(self.tops[-1]), lane_empty(len(self.slots))
+        own = Conditionals(self.starts, self.tops, *room, self.most_gaps)
         precisions = packs.precisions[0].reshape(packs.means.shape[1], -1, WIDTH)
-        pulls = _factorise(
-            chosen.batch.rows, chosen.batch.slots, np.ascontiguousarray(latent), sides[0],
-            labels.astype(np.intp), packs.means[0], precisions, self.starts, chosen.dimensions,
-            self.factors,
+        _condition(
+            self.batch.rows, self.batch.slots, side_by_side(latent), sides[0], side_by_side(labels),
+            packs.means[0], precisions, self.dimensions, own,
         )  # fmt: skip
-        self.means = latent.take(chosen.slots, axis=1) - self.times(pulls)
-
-    def times(self, vectors: Floats) -> Floats:
-        """Return C b."""
-        return _solve(self.starts, self.factors, np.ascontiguousarray(vectors), True)
-
-    def deviations(self, rng: np.random.Generator) -> Floats:
-        """Draw from Normal(0, C)."""
-        return _solve(self.starts, self.factors, rng.standard_normal(self.means.shape), False)
+        return own
 
 
 @inner
-def _read(values: Floats, place: int) -> Lanes:
+def forward(factor: LaneArray, vector: LaneArray) -> Lanes:
+    """Replace a row's `vector` by inv(L) vector, and return its squared length."""
+    line, length = np.uintp(0), spread(0.0)
+    for i in range(np.uintp(len(vector))):
+        entry = vector[i]
+        for j in range(i):
+            entry -= factor[line + j] * vector[j]
+        vector[i] = entry = entry * factor[line + i]
+        line, length = line + i + np.uintp(1), length + entry * entry
+    return length
+
+
+@inner
+def backward(factor: LaneArray, vector: LaneArray) -> None:
+    """Replace a row's `vector` by inv(L') vector."""
+    for i in range(len(vector) - 1, -1, -1):
+        line = np.uintp(i * (i + 1) // 2)
+        vector[i] = entry = vector[i] * factor[line + np.uintp(i)]
+        for j in range(np.uintp(i)):
+            vector[j] -= factor[line + j] * entry
+
+
+@inner
+def _own(by_component: Floats, whole: LaneArray, labels: Integers, place: int) -> Lanes:
+    """Return an entry of each walker's own component. `whole` views them all in lanes."""
+    if len(whole) == 1:
+        return whole[0, np.uintp(place)]
     result = spread(0.0)
     for walker in range(WIDTH):
-        result = with_lane(result, values[walker, place], walker)
-    return result
-
-
-@inner
-def _write(value: Lanes, values: Floats, place: int) -> None:
-    for walker in range(WIDTH):
-        values[walker, place] = lane(value, walker)
-
-
-@inner
-def _own(by_component: LaneArray, labels: Integers, row: int, place: int) -> Lanes:
-    """Return an entry of the component that each walker has for a row."""
-    result = by_component[0, place]
-    if len(by_component) > 1:
-        for walker in range(WIDTH):
-            entry = lane(by_component[labels[walker, row], place], walker)
-            result = with_lane(result, entry, walker)
+        result = with_lane(result, by_component[labels[walker], np.uintp(place), walker], walker)
     return result
 
 
 @kernel
-def _factorise(
+def _condition(
     rows: Floats,
     first_slots: Integers,
-    latent: Floats,
+    all_latent: Floats,
     all_sides: Floats,
-    labels: Integers,
-    all_means: Floats,
-    all_precisions: Floats,
-    starts: Integers,
+    all_labels: Floats,
+    means: Floats,
+    precisions: Floats,
     dimensions: Integers,
-    all_factors: Floats,
-) -> Floats:
-    """Write the factors, and return the chosen entries of precision @ (row - mean)."""
-    sides, means, precisions = view(all_sides), view(all_means), view(all_precisions)
-    factors, pulls, size = view(all_factors), np.empty((WIDTH, len(dimensions))), rows.shape[1]
-    residual, first_side, line = zeros((size,)), size - sides.shape[1], 0
+    result: Conditionals,
+) -> None:
+    sides, latent, size = view(all_sides), view(all_latent), rows.shape[1]
+    every_mean, every_precision = view(means), view(precisions)
+    factors, scores = view(result.factors), view(result.scores)
+    residual, first_side = zeros((size,)), size - sides.shape[1]
+    labels = np.zeros(WIDTH, dtype=np.uintp)
     for n in range(len(rows)):
-        first, count, slot, top = starts[n], starts[n + 1] - starts[n], first_slots[n], line
+        first, slot = result.starts[n], first_slots[n]
+        count, line = result.starts[n + 1] - first, result.tops[n]
         if count == 0:
             continue
+        for walker in range(WIDTH):
+            labels[walker] = all_labels[n, walker]
         for j in range(size - 1, -1, -1):
-            value = spread(rows[n, j])
-            if np.isnan(rows[n, j]):
-                value, slot = _read(latent, slot), slot + 1
+            seen = spread(rows[n, j])
+            value = where(seen == seen, seen, latent[min(slot, len(latent) - 1)])
             if j >= first_side:
                 value -= sides[n, j - first_side]
-            residual[j] = value - _own(means, labels, n, j)
+            residual[j], slot = (
+                value - _own(means, every_mean, labels, j),
+                slot + np.isnan(rows[n, j]),
+            )
         for i in range(count):
-            own, pull, above = dimensions[first + i] * size, spread(0.0), top
+            own, pull, above = dimensions[first + i] * size, spread(0.0), result.tops[n]
             for j in range(size):
-                pull += _own(precisions, labels, n, own + j) * residual[j]
-            _write(pull, pulls, first + i)
+                pull += _own(precisions, every_precision, labels, own + j) * residual[j]
             for j in range(i + 1):
-                whole = entry = _own(precisions, labels, n, own + dimensions[first + j])
+                whole = _own(precisions, every_precision, labels, own + dimensions[first + j])
+                entry = whole
                 for k in range(j):
                     entry -= factors[line + k] * factors[above + k]
                 if j < i:
                     factors[line + j], above = entry * factors[above + j], above + j + 1
+                    pull -= factors[line + j] * scores[first + j]
                 else:
                     factors[line + i] = 1 / sqrt(maximum(entry, whole * RELATIVE_PIVOT_FLOOR))
-            line += i + 1
-    return pulls
-
-
-@kernel
-def _solve(starts: Integers, all_factors: Floats, vectors: Floats, is_whole: bool) -> Floats:
-    """Return inv(L') inv(L) b; or unless it `is_whole`, inv(L') b."""
-    factors, result, top = view(all_factors), np.empty_like(vectors), 0
-    own = zeros((np.max(starts[1:] - starts[:-1]),))
-    for n in range(len(starts) - 1):
-        first, count, line = starts[n], starts[n + 1] - starts[n], top
-        for i in range(count):
-            entry = _read(vectors, first + i)
-            if is_whole:
-                for j in range(i):
-                    entry -= factors[line + j] * own[j]
-                entry *= factors[line + i]
-            own[i], line = entry, line + i + 1
-        top = line
-        for i in range(count - 1, -1, -1):
-            line -= i + 1
-            entry = own[i] * factors[line + i]
-            for j in range(i):
-                own[j] -= factors[line + j] * entry
-            _write(entry, result, first + i)
-    return result
-
-
-@kernel
-def _sums(starts: Integers, values: Floats) -> Floats:
-    result = np.empty((WIDTH, len(starts) - 1))
-    for n in range(len(starts) - 1):
-        entry = spread(0.0)
-        for place in range(starts[n], starts[n + 1]):
-            entry += _read(values, place)
-        _write(entry, result, n)
-    return result
+            scores[first + i], line = pull * factors[line + i], line + i + 1

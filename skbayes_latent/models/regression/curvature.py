@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.linalg import blas, lapack, solve_triangular
 
-from skbayes_latent._typing import Floats, Integers
+from skbayes_latent._typing import Floats
 
 
 def _cholesky(matrices: Floats) -> Floats:
@@ -18,14 +18,14 @@ def _cholesky(matrices: Floats) -> Floats:
 class Block(NamedTuple):
     """The terms that code one column's levels, and the shape Q of their prior precision."""
 
-    terms: Integers
+    terms: slice
     shape: Floats
     root: Floats
     """R, with Q = R'R"""
     inverse_root: Floats
 
     @classmethod
-    def of(cls, terms: Integers, shape: Floats) -> Block:
+    def of(cls, terms: slice, shape: Floats) -> Block:
         root = _cholesky(shape).T
         return cls(terms, shape, root, solve_triangular(root, np.eye(len(root))))
 
@@ -60,9 +60,10 @@ class Penalty(NamedTuple):
         return self._scaled(vectors, -0.5, [block.inverse_root.T for block in self.blocks])
 
     def dense(self) -> Floats:
-        result = self.weights[..., None] * np.eye(self.weights.shape[1])
+        result = np.zeros((*self.weights.shape, self.weights.shape[1]))
+        np.einsum("wii->wi", result)[:] = self.weights
         for terms, shape, *_ in self.blocks:
-            result[:, terms[:, None], terms] = self.weights[:, terms, None] * shape
+            np.multiply(self.weights[:, terms, None], shape, out=result[:, terms, terms])
         return result
 
 

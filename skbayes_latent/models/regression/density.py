@@ -4,10 +4,14 @@ The table model and the gaps are integrated out over fixed draws, given X alone.
 only the coefficients, the log of the noise and one number for the prior.
 """
 
+import math
+
 import numpy as np
 from scipy.special import logsumexp
 
 from skbayes_latent._typing import Draws, Floats
+from skbayes_latent.models.predictive.blocks import Query
+from skbayes_latent.models.predictive.predictive import Predictive
 from skbayes_latent.models.regression.problem import Problem
 from skbayes_latent.models.sampling.driver import Density
 from skbayes_latent.models.sampling.layout import Layout
@@ -41,6 +45,16 @@ class IntegratedDensity(Density):
             log_noise=(int(outcome.has_noise),),
         )
         self.monitored = ("coef",) + ("noise",) * outcome.has_noise
+
+    @classmethod
+    def over(
+        cls, problem: Problem, table: Predictive, query: Query, rng: np.random.Generator
+    ) -> IntegratedDensity:
+        """Each draw of the gaps takes the next stored draw, so those repeat in turn."""
+        count = N_TABLES * N_COMPLETIONS
+        entries = problem.matrix.entries(table.draws(query, count, int(rng.integers(2**63))))
+        n_tables = math.gcd(len(table.model.draws[0]), count)
+        return cls(problem, entries.reshape(count // n_tables, n_tables, -1))
 
     def start(self, n_walkers: int, rng: np.random.Generator) -> Floats:
         return 0.1 * rng.normal(size=(n_walkers, self.layout.size))

@@ -1,12 +1,57 @@
 """Designs turn completed rows into a model matrix. This is the interface, and simple designs."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from skbayes_latent._typing import Booleans, Floats, Integers
+
+
+class SimpleTerms(NamedTuple):
+    """Each term is a product of two factors. The arrays are shaped (2, term).
+
+    A factor is a column less its centre, clipped; or for levels, its indicator.
+    """
+
+    columns: Integers
+    centres: Floats
+    lows: Floats
+    highs: Floats
+    is_level: Booleans
+
+    @classmethod
+    def alone(
+        cls, columns: Integers, centres: Floats, is_level: Booleans, low: float = -np.inf
+    ) -> SimpleTerms:
+        """Return terms of one factor: the second is clipped to one."""
+        ones = np.ones(len(columns))
+        return cls(
+            np.array([columns, columns], dtype=np.intp),
+            np.array([centres, centres], dtype=float),
+            np.array([low * ones, ones]),
+            np.array([np.inf * ones, ones]),
+            np.array([is_level, ones < 0], dtype=bool),
+        )
+
+    def take(self, terms: Integers | Booleans) -> SimpleTerms:
+        return SimpleTerms._make(np.ascontiguousarray(field[:, terms]) for field in self)
+
+    def join(self, other: SimpleTerms) -> SimpleTerms:
+        return SimpleTerms._make(np.hstack(pair) for pair in zip(self, other, strict=True))
+
+    @property
+    def is_plain(self) -> Booleans:
+        """(term): whether it is a numeric column as that stands"""
+        is_alone = (self.lows[1] == 1) & (self.columns[0] >= 0)
+        return is_alone & np.isinf(self.lows[0]) & ~self.is_level[0]
+
+    def matrix(self, values: Floats) -> Floats:
+        return self._factor(0, values) * self._factor(1, values)
+
+    def _factor(self, side: int, values: Floats) -> Floats:
+        cells = values[:, self.columns[side]] - self.centres[side]
+        cells = np.where(self.is_level[side], cells == 0, cells)
+        return np.clip(cells, self.lows[side], self.highs[side], out=cells)
 
 
 class Design(Protocol):
@@ -20,14 +65,11 @@ class Design(Protocol):
         """(term): shared by the terms that code the levels of one column; -1 for any other"""
 
     @property
-    def plain(self) -> Integers:
-        """(term): the numeric column that it is, as that stands; -1 for any other"""
+    def simple(self) -> SimpleTerms:
+        """Its terms, with a column of -1 for each that only a formula can compute."""
 
     def matrix(self, values: Floats) -> Floats:
         """Return the terms of rows. Those that read a gap may hold anything."""
-
-    def filler(self, values: Floats, rows: Integers, terms: Integers) -> Callable[[Floats], Floats]:
-        """Return a function from fills of the gaps, shaped (fill, gap), to these cells' values."""
 
 
 class PlainDesign(NamedTuple):
@@ -51,38 +93,15 @@ class PlainDesign(NamedTuple):
         return np.where(np.isnan(self.levels), -1, self.columns)
 
     @property
-    def plain(self) -> Integers:
-        return np.where(np.isnan(self.levels), self.columns, -1)
+    def simple(self) -> SimpleTerms:
+        return SimpleTerms.alone(self.columns, np.nan_to_num(self.levels), ~np.isnan(self.levels))
 
     def matrix(self, values: Floats) -> Floats:
-        return _coded(values[:, self.columns].astype(float, copy=False), self.levels)
-
-    def filler(self, values: Floats, rows: Integers, terms: Integers) -> Callable[[Floats], Floats]:
-        return partial(_filled, gap_numbers(values)[rows, self.columns[terms]], self.levels[terms])
+        cells = values[:, self.columns].astype(float, copy=False)
+        is_number = np.isnan(self.levels)
+        return cells if is_number.all() else np.where(is_number, cells, cells == self.levels)
 
     def effects(self, coef: Floats) -> dict[int, Floats]:
         """Return, for each category column, the effect of each of its levels."""
         owners = np.unique(self.columns[~np.isnan(self.levels)])
         return {int(column): np.r_[0.0, coef[self.columns == column]] for column in owners}
-
-
-def _filled(gaps: Integers, levels: Floats, fills: Floats) -> Floats:
-    return _coded(np.take(fills, gaps, axis=1), levels)
-
-
-def _coded(cells: Floats, levels: Floats) -> Floats:
-    is_number = np.isnan(levels)
-    return cells if is_number.all() else np.where(is_number, cells, cells == levels)
-
-
-def gap_numbers(values: Floats) -> Integers:
-    """Return each gap's place among the gaps, in row-major order."""
-    return np.cumsum(np.isnan(values), dtype=np.intp).reshape(values.shape) - 1
-
-
-def joined_fillers(
-    first: Callable[[Floats], Floats], second: Callable[[Floats], Floats], is_first: Booleans
-) -> Callable[[Floats], Floats]:
-    """Return the filler of cells, some of which the `first` fills and the rest the `second`."""
-    places = np.argsort(np.argsort(~is_first, kind="stable"))
-    return lambda fills: np.hstack([first(fills), second(fills)]).take(places, axis=1)

@@ -16,6 +16,7 @@ from scipy.linalg import lapack
 from skbayes_latent._typing import Floats
 from skbayes_latent.models.regression.curvature import Penalty, kernel_of
 from skbayes_latent.models.regression.problem import GRAM_FLOOR, Problem
+from skbayes_latent.models.sampling.metropolis import accepted
 
 N_STEPS = 6
 """Metropolis steps in a sweep. Together they cost about as much as X X' does."""
@@ -56,7 +57,7 @@ def _step(
         # Either of the two may be known closely or hardly at all, so each has its own reach.
         trial = stretches * np.exp(len(y) ** (-0.45 * rng.random(2)) * 1.5 * rng.standard_normal(2))
         proposed, factor = evidence(trial)
-        if -rng.standard_exponential() < proposed - current:
+        if accepted(proposed - current, rng):
             stretches, current, upper = trial, proposed, factor
     prior.stretch(walker, *stretches)
     walker.noise[:] *= stretches[1]

@@ -5,13 +5,12 @@ the whole table's. So it also gets the columns that a formula leaves out, and th
 and products of two columns that clearly improve its fit. All are shrunk: see `priors.Auto`.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from skbayes_latent._typing import Booleans, Floats, Integers
-from skbayes_latent.models.regression.designs import PlainDesign, gap_numbers, joined_fillers
+from skbayes_latent.models.regression.designs import PlainDesign, SimpleTerms
 from skbayes_latent.models.regression.formulas import FormulaDesign
 
 MOST_AUXILIARY, MOST_FACTORS, MOST_ADDED = 100, 24, 20
@@ -26,72 +25,13 @@ LATER = 0.07
 """Once the model is known to be too simple, a term need gain only this share of that."""
 
 
-class Extras(NamedTuple):
-    """Each term is a product of two factors. The arrays are shaped (2, term).
-
-    A factor is a column less its centre, clipped; or for levels, its indicator.
-    """
-
-    columns: Integers
-    centres: Floats
-    lows: Floats
-    highs: Floats
-    is_level: Booleans
-
-    def take(self, terms: Integers | Booleans) -> Extras:
-        return Extras._make(field[:, terms] for field in self)
-
-    def join(self, other: Extras) -> Extras:
-        return Extras._make(np.hstack(pair) for pair in zip(self, other, strict=True))
-
-    def matrix(self, values: Floats) -> Floats:
-        return self._factor(0, values[:, self.columns[0]]) * self._factor(
-            1, values[:, self.columns[1]]
-        )
-
-    def _factor(self, side: int, cells: Floats) -> Floats:
-        cells = cells - self.centres[side]
-        if self.is_level[side].any():
-            cells = np.where(self.is_level[side], cells == 0, cells)
-        return np.minimum(
-            np.maximum(cells, self.lows[side], out=cells), self.highs[side], out=cells
-        )
-
-    def filler(self, values: Floats, rows: Integers, terms: Integers) -> Callable[[Floats], Floats]:
-        own = self.take(terms)
-        seen, gaps = values[rows, own.columns], gap_numbers(values)[rows, own.columns]
-        is_gap, seen = np.isnan(seen), np.nan_to_num(seen)
-
-        def fill(fills: Floats) -> Floats:
-            first, second = (
-                own._factor(side, fills.take(gaps[side], axis=1) * is_gap[side] + seen[side])
-                for side in (0, 1)
-            )
-            return first * second
-
-        return fill
-
-
-def _alone(columns: Integers, centres: Floats, is_level: Booleans, low: float = -np.inf) -> Extras:
-    """Return terms of one factor: the second is clipped to one."""
-    ones = np.ones(len(columns))
-    return Extras(
-        np.array([columns, columns], dtype=np.intp),
-        np.array([centres, centres]),
-        np.array([low * ones, ones]),
-        np.array([np.inf * ones, ones]),
-        np.array([is_level, ones < 0], dtype=bool),
-    )
-
-
 def main_effects(
     completed: Floats, categorical: Booleans, columns: Booleans, scores: Floats, most: int
-) -> Extras:
+) -> SimpleTerms:
     """Return the numbers and levels of these `columns` that correlate most with y's `scores`."""
     counts = np.where(categorical, completed.max(axis=0), 1) * columns
     plain = PlainDesign.of(np.minimum(counts, MOST_AUXILIARY).astype(int).tolist(), categorical)
-    is_level = categorical[plain.columns]
-    found = _alone(plain.columns, np.nan_to_num(plain.levels), is_level)
+    found = plain.simple
     strengths = np.linalg.norm(scores.T @ _unit(found.matrix(completed)), axis=0)
     best = np.argsort(-strengths)[:most]
     return found.take(np.sort(best[strengths[best] > 0]))
@@ -103,21 +43,21 @@ def _unit(terms: Floats) -> Floats:
     return terms / (np.linalg.norm(terms, axis=0) + 1e-300)
 
 
-def candidates(completed: Floats, factors: Extras) -> Extras:
+def candidates(completed: Floats, factors: SimpleTerms) -> SimpleTerms:
     """Return the `factors`, each number's excess over its `KNOTS`, and all products of two.
 
-    A product holds still beyond the outer knots, where a drawn gap could make it huge.
+    A product holds still in its columns' outer 2%, where a drawn gap could make it huge.
     """
     numbers = np.flatnonzero(~factors.is_level[0])
     knots = np.quantile(completed[:, factors.columns[0, numbers]], KNOTS, axis=0, method="nearest")
     columns = np.tile(factors.columns[0, numbers], len(KNOTS))
-    splines = _alone(columns, knots.ravel(), np.zeros(len(columns), dtype=bool), low=0.0)
-    cells, bounded = factors.matrix(completed), Extras._make(map(np.copy, factors))
+    splines = SimpleTerms.alone(columns, knots.ravel(), columns < 0, low=0.0)
+    cells, bounded = factors.matrix(completed), SimpleTerms._make(map(np.copy, factors))
     ends = np.quantile(cells[:, numbers], [0.02, 0.98], axis=0, method="nearest")
     bounded.centres[0, numbers] = middles = cells[:, numbers].clip(*ends).mean(axis=0)
     bounded.lows[0, numbers], bounded.highs[0, numbers] = ends - middles
     pairs = np.array(np.triu_indices(cells.shape[1], 1))
-    return factors.join(splines).join(Extras._make(field[0, pairs] for field in bounded))
+    return factors.join(splines).join(SimpleTerms._make(field[0, pairs] for field in bounded))
 
 
 def best_terms(
@@ -150,7 +90,7 @@ class Extended(NamedTuple):
     """The user's terms, and then the extra ones."""
 
     own: PlainDesign | FormulaDesign
-    extras: Extras
+    extras: SimpleTerms
 
     def reads(self, missing: Booleans) -> Booleans:
         return np.hstack([self.own.reads(missing), missing[:, self.extras.columns].any(axis=1)])
@@ -160,17 +100,8 @@ class Extended(NamedTuple):
         return np.r_[self.own.families, np.full(self.extras.columns.shape[1], -1)]
 
     @property
-    def plain(self) -> Integers:
-        extras = self.extras
-        is_plain = np.isinf(extras.lows[0]) & (extras.lows[1] == 1) & ~extras.is_level[0]
-        return np.r_[self.own.plain, np.where(is_plain, extras.columns[0], -1)]
+    def simple(self) -> SimpleTerms:
+        return self.own.simple.join(self.extras)
 
     def matrix(self, values: Floats) -> Floats:
         return np.hstack([each.matrix(values) for each in self])
-
-    def filler(self, values: Floats, rows: Integers, terms: Integers) -> Callable[[Floats], Floats]:
-        size = len(self.own.families)
-        is_own = terms < size
-        first = self.own.filler(values, rows[is_own], terms[is_own])
-        second = self.extras.filler(values, rows[~is_own], terms[~is_own] - size)
-        return joined_fillers(first, second, is_own)

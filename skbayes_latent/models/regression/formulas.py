@@ -2,7 +2,6 @@
 
 import ast
 import re
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -16,7 +15,8 @@ from formulaic.utils.stateful_transforms import stateful_transform
 
 from skbayes_latent._typing import Booleans, Floats, Integers
 from skbayes_latent.models.gaussian.batches import BLOCK_CELLS
-from skbayes_latent.models.regression.designs import gap_numbers, joined_fillers
+from skbayes_latent.models.predictive.blocks import gap_numbers
+from skbayes_latent.models.regression.designs import SimpleTerms
 
 _QUOTED = re.compile(r"""\bQ\((['"])(.*?)\1\)""")
 _KNOWN = TRANSFORMS.keys() | {"int", "float", "bool"}
@@ -191,11 +191,26 @@ class FormulaDesign(NamedTuple):
         return pd.Categorical.from_codes(values.astype(np.intp), levels.tolist(), ordered=True)
 
     @property
-    def plain(self) -> Integers:
-        numbers = {n: j for j, n in enumerate(self.column_names) if self.categories[j] is None}
-        columns = np.array([numbers.get(name, -1) for name in self.names], dtype=np.intp)
-        is_own = self.uses[columns, np.arange(len(columns))] & (self.uses.sum(axis=0) == 1)
-        return np.where(is_own, columns, -1)
+    def simple(self) -> SimpleTerms:
+        """A call of formulaic is slow, so it is spared the terms whose names say what they are."""
+        factors: dict[str, list[tuple[int, float]]] = {}
+        for j in self.used:
+            name, levels = self.column_names[j], self.categories[j]
+            if levels is None:
+                factors |= {name: [(j, np.nan)], f"I({name} ** 2)": [(j, np.nan)] * 2}
+            for code, level in enumerate([] if levels is None else levels):
+                for label in (f"{name}[T.", f"{name}[", f"C({name})[T.", f"C({name})["):
+                    factors[f"{label}{level}]"] = [(j, code)]
+        found = np.full((2, 2, len(self.names)), [[[-1]], [[np.nan]]])
+        for term, name in enumerate(self.names):
+            parts = [name] if name in factors else name.split(":")
+            own = [each for part in parts for each in factors.get(part, [(-1, np.nan)])]
+            if len(own) <= 2 and {j for j, _ in own} == set(np.flatnonzero(self.uses[:, term])):
+                found[:, : len(own), term] = np.transpose(own)
+        (columns, levels), is_absent = found, (found[0] < 0) & [[False], [True]]
+        lows, highs = (np.where(is_absent, 1.0, sign * np.inf) for sign in (-1, 1))
+        columns = np.where(is_absent, columns[0], columns).astype(np.intp)
+        return SimpleTerms(columns, np.nan_to_num(levels), lows, highs, ~np.isnan(levels))
 
     def reads(self, missing: Booleans) -> Booleans:
         return missing.astype(np.float32) @ self.uses.astype(np.float32) > 0
@@ -206,23 +221,16 @@ class FormulaDesign(NamedTuple):
         matrix = self._evaluate(self._spec(), np.where(np.isnan(values), self.typical, values))
         return np.asarray(matrix, dtype=float)[:, int(self.has_intercept) :]
 
-    def filler(self, values: Floats, rows: Integers, terms: Integers) -> Callable[[Floats], Floats]:
-        """A call of formulaic is slow, so it is spared the plain columns."""
-        is_plain = (columns := self.plain[terms]) >= 0
-        gaps = gap_numbers(values)[rows[is_plain], columns[is_plain]]
-        rest = _FormulaFiller(self, values, rows[~is_plain], terms[~is_plain])
-        return joined_fillers(lambda fills: fills.take(gaps, axis=1), rest, is_plain)
 
+class FormulaFiller:
+    """A function from fills of the gaps, shaped (fill, gap), to the `terms` of these `rows`."""
 
-class _FormulaFiller:
     def __init__(self, design: FormulaDesign, values: Floats, rows: Integers, terms: Integers):
         self.design, self.n_cells = design, len(rows)
-        if not len(rows):
-            return
         own, rows = np.unique(rows, return_inverse=True)
         self.missing = np.isnan(values[own])
         self.values = np.where(self.missing, design.typical, values[own])
-        self.gaps = gap_numbers(values)[own][self.missing]
+        self.gaps = gap_numbers(np.isnan(values))[own][self.missing]
         spec, wanted = (
             design._evaluate(design._spec(), self.values).model_spec,
             terms + design.has_intercept,
@@ -240,8 +248,6 @@ class _FormulaFiller:
 
     def __call__(self, fills: Floats) -> Floats:
         cells = np.empty((len(fills), self.n_cells))
-        if not self.n_cells:
-            return cells
         step = max(1, 8 * BLOCK_CELLS // (len(self.values) * len(self.design.names)))
         for start in range(0, len(fills), step):
             some = fills[start : start + step]

@@ -1,8 +1,7 @@
 """Move rows' gaps, given the table model and y. Each row's proposal is accepted by Metropolis.
 
 `afresh` draws a row's component, levels and numbers from the table model alone. `tilted` holds the
-first two, and moves the numbers under their normal distribution times a normal approximation of
-the likelihood, in the one direction in which they change the linear predictor.
+first two, and moves the numbers with regard to y: see `tilting`.
 
 A walker's `state` holds its gaps as `fills` of the table and as `latent` values, and the rows'
 `labels`. Its `parts` are those of the outcome model, with the `entries` that the fills give.
@@ -18,11 +17,23 @@ from skbayes_latent.models.predictive.blocks import Query
 from skbayes_latent.models.predictive.factor_gaps import FactorGaps
 from skbayes_latent.models.predictive.mixture_gaps import MixtureGaps
 from skbayes_latent.models.predictive.predictive import Packs, Predictive, gaps_of
-from skbayes_latent.models.regression.conditionals import ChosenGaps, Conditionals
-from skbayes_latent.models.regression.hamiltonian import accepted
+from skbayes_latent.models.regression import tilting
+from skbayes_latent.models.regression.conditionals import ChosenGaps
+from skbayes_latent.models.regression.matrix import refuse_undefined
 from skbayes_latent.models.regression.problem import Problem
+from skbayes_latent.models.regression.tilting import RowFit
 from skbayes_latent.models.sampling.layout import Layout
-from skbayes_latent.models.simd.lanes import WIDTH
+from skbayes_latent.models.sampling.metropolis import accepted
+from skbayes_latent.models.simd.compiler import kernel
+from skbayes_latent.models.simd.lanes import (
+    WIDTH,
+    lane_empty,
+    put,
+    side_by_side,
+    taken,
+    view,
+    where,
+)
 from skbayes_latent.models.table.mixture import Mixture
 
 MARGIN = 1.5
@@ -49,7 +60,7 @@ class GapStep:
         self.problem, self.gaps = problem, gaps_of(table.model, query)
         gaps, encoding, clusters = self.gaps, table.model.encoding, table.model.clusters
         cells, scales, self.limits = gaps.cells, encoding.scales, gaps.limits_within(MARGIN)
-        self.fill_rows, fill_columns = np.nonzero(gaps.missing)
+        self.fill_rows, fill_columns = map(np.copy, np.nonzero(gaps.missing))
         self.sources = table.trait_sources(query)
         is_trait = np.isin(fill_columns, clusters.traits.columns if clusters else [])
         self.units: Integers | None = None
@@ -68,6 +79,7 @@ class GapStep:
         self.is_linear = is_straight[cells.columns[self.free]]
         """Which of those enter the matrix as they are. They are neither rounded nor clipped."""
         self.chosen = ChosenGaps(gaps.batch, cells.slots[self.free])
+        self.linear, self.curved = self.free[self.is_linear], self.free[~self.is_linear]
         self.layout = Layout(
             fills=(gaps.n_gaps,),
             latent=(gaps.batch.n_gaps * self.is_dense,),
@@ -81,13 +93,14 @@ class GapStep:
         self.turn, self.n_steps = int(rng.integers(2**31)), 0
         if isinstance(self.gaps, MixtureGaps):
             self.sides = self.gaps.sides(1, self.turn)
-        self.reaches, self.chances = np.ones(len(self.gaps.batch)), None
-        self.slopes = np.zeros((WIDTH, len(self.free)))
+        self.reaches = np.ones(len(self.gaps.batch))
+        self.accepts: Booleans | None = None
+        self.slopes = np.zeros((WIDTH, len(self.free)), order="F")
 
     def complete(
         self, state: SimpleNamespace, parts: SimpleNamespace, packs: Packs, rng: np.random.Generator
-    ) -> Booleans:
-        """Draw first gaps, with no regard to y. Return the rows whose terms stay undefined."""
+    ) -> None:
+        """Draw first gaps, with no regard to y. Refuse a row whose terms stay undefined."""
         left = np.ones((WIDTH, len(self.reaches)), dtype=bool)
         for _ in range(N_ATTEMPTS):
             self._adopt(left, state, parts, self._drawn(packs, rng))
@@ -95,8 +108,8 @@ class GapStep:
             left[:] = False
             left[undefined[0], self.problem.matrix.cells.rows[undefined[1]]] = True
             if not left.any():
-                break
-        return left.any(axis=0)
+                return
+        refuse_undefined(self.problem.matrix, parts.entries, left.any(axis=0).argmax())
 
     def update(
         self,
@@ -109,26 +122,35 @@ class GapStep:
     ) -> None:
         is_whole = isinstance(packs, Mixture) and packs.means.shape[1] == 1
         is_whole &= len(self.free) == self.gaps.batch.n_gaps
-        is_done, self.n_steps = linear_are_drawn and self.is_linear.all(), self.n_steps + 1
-        if not is_whole or (self.n_steps % AFRESH_EVERY == 0 and not self.is_linear.all()):
-            self.afresh(state, parts, packs, rng)
-        if isinstance(packs, Mixture) and not (is_done or not len(self.free)):
-            self.tilted(state, parts, packs, rng)
+        self.n_steps += 1
+        refreshes = not is_whole or (len(self.curved) and self.n_steps % AFRESH_EVERY == 0)
+        tilts = len(self.curved if linear_are_drawn else self.free)
+        if refreshes or tilts:
+            fit = self._fit(parts, parts.entries)
+            if refreshes:
+                self._afresh(state, parts, fit, packs, rng)
+            if tilts and isinstance(packs, Mixture):
+                self._tilted(state, parts, fit, packs, rng)
 
     def _drawn(self, packs: Packs, rng: np.random.Generator) -> SimpleNamespace:
         gaps, (latent, labels, numbers, codes) = self.gaps, self.gaps.propose(packs, self.turn, rng)
-        fills = gaps.decoded(numbers, codes, self.limits)[:, self.sources]
-        own = self.free[self.is_linear]
-        fills[:, gaps.number_places[own]] = self._unrounded(numbers[:, own], own)
+        fills = taken(gaps.decoded(numbers, codes, self.limits), self.sources)
+        self._decode(taken(numbers, self.linear), self.linear, fills)
         entries = self.problem.matrix.entries(fills)
         return SimpleNamespace(fills=fills, latent=latent, labels=labels, entries=entries)
 
-    def _unrounded(self, latent: Floats, cells: Integers) -> Floats:
-        return self.gaps.encoding.scales.backward(latent, self.gaps.cells.columns[cells])
+    def _decode(self, latent: Floats, cells: Integers, fills: Floats) -> None:
+        """Write the `fills` of the `linear` cells, or of the `curved` ones, which are rounded."""
+        if len(cells):
+            scales, columns = self.gaps.encoding.scales, self.gaps.cells.columns[cells]
+            values = scales.backward(latent, columns)
+            if cells is self.curved:
+                values = scales.rounded(values, columns, self.limits.take(cells, axis=0))
+            put(fills, self.gaps.number_places[cells], values)
 
     def rounded(self, fills: Floats) -> Floats:
         """Return fills in which the linear cells too hold values that their columns can take."""
-        gaps, own, result = self.gaps, self.free[self.is_linear], fills.copy()
+        gaps, own, result = self.gaps, self.linear, fills.copy()
         places, scales = gaps.number_places[own], gaps.encoding.scales
         result[:, places] = scales.rounded(
             fills[:, places], gaps.cells.columns[own], self.limits[own]
@@ -137,14 +159,10 @@ class GapStep:
 
     def _moved(self, state: SimpleNamespace, values: Floats) -> SimpleNamespace:
         """Return the state with these latent `values` in the free cells."""
-        gaps, fills, latent = self.gaps, state.fills.copy(), state.latent.copy()
-        numbers, own = self._unrounded(values, self.free), np.flatnonzero(~self.is_linear)
-        if len(own):
-            cells, scales = self.free[own], gaps.encoding.scales
-            numbers[:, own] = scales.rounded(
-                numbers.take(own, axis=1), gaps.cells.columns[cells], self.limits[cells]
-            )
-        fills[:, gaps.number_places[self.free]], latent[:, self.chosen.slots] = numbers, values
+        fills, latent = state.fills.copy("F"), state.latent.copy("F")
+        put(latent, self.chosen.slots, values)
+        for cells in (self.linear, self.curved):
+            self._decode(taken(latent, self.gaps.cells.slots[cells]), cells, fills)
         entries = self.problem.matrix.entries(fills)
         return SimpleNamespace(fills=fills, latent=latent, labels=state.labels, entries=entries)
 
@@ -152,78 +170,72 @@ class GapStep:
         self, accept: Booleans, state: SimpleNamespace, parts: SimpleNamespace, new: SimpleNamespace
     ) -> None:
         targets = [
-            (state.fills, new.fills, self.fill_rows),
-            (parts.entries, new.entries, self.problem.matrix.cells.rows),
+            (self.fill_rows, new.fills, state.fills),
+            (self.problem.matrix.cells.rows, new.entries, parts.entries),
         ]
         if self.is_dense:
-            targets.append((state.latent, new.latent, self.gaps.batch.gap_cells[0]))
-            state.labels[:] = np.where(accept, new.labels, state.labels)
-        for target, source, rows in targets:
-            target[:] = np.where(accept.take(rows, axis=1), source, target)
+            targets.append((self.gaps.batch.gap_cells[0], new.latent, state.latent))
+            targets.append((np.arange(accept.shape[1]), new.labels, state.labels))
+        chosen = side_by_side(accept.astype(float))
+        for rows, source, target in targets:
+            _copy_rows(chosen, rows, side_by_side(source), target.T)
 
-    def _fit(self, parts: SimpleNamespace, entries: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return each row's log likelihood, and its first output's score and information."""
+    def _fit(self, parts: SimpleNamespace, entries: Floats) -> RowFit:
+        """Return it shaped (row, walker). With several outputs, y tilts no direction."""
         problem = self.problem
         with np.errstate(all="ignore"):  # An undefined term makes NaN, even where y is unknown.
             linear, noises = problem.linear(parts, entries), problem.noises(parts, entries)
             heights, scores = problem.fit(linear, noises)
-            heights += 0 * linear.sum(axis=1)
-            if problem.outcome.n_outputs > 1:
-                return heights, np.zeros(1), np.zeros(1)
-            return heights, scores[:, 0], problem.weights(linear, noises)[:, 0]
+            heights += 0 * linear[:, 0]
+            weights = (
+                0 * scores if problem.outcome.n_outputs > 1 else problem.weights(linear, noises)
+            )
+        return RowFit(*(each.T.copy() for each in (heights, scores[:, 0], weights[:, 0])))
 
-    def afresh(
-        self, state: SimpleNamespace, parts: SimpleNamespace, packs: Packs, rng: np.random.Generator
-    ) -> None:
-        new = self._drawn(packs, rng)
-        logs = self._fit(parts, new.entries)[0] - self._fit(parts, parts.entries)[0]
-        if self.units is None:
-            return self._adopt(accepted(logs, rng), state, parts, new)
-        sums = (summer(self.units, int(self.units.max()) + 1) @ logs.T).T
-        return self._adopt(accepted(sums, rng)[:, self.units], state, parts, new)
-
-    def tilted(
+    def _afresh(
         self,
         state: SimpleNamespace,
         parts: SimpleNamespace,
+        fit: RowFit,
+        packs: Packs,
+        rng: np.random.Generator,
+    ) -> None:
+        """It keeps the rows' `fit` up to date."""
+        new = self._drawn(packs, rng)
+        new_fit = self._fit(parts, new.entries)
+        logs = new_fit.heights - fit.heights
+        if self.units is None:
+            accept = accepted(logs, rng)
+        else:
+            accept = accepted(summer(self.units, int(self.units.max()) + 1) @ logs, rng)[self.units]
+        self._adopt(accept.T, state, parts, new)
+        chosen, rows = accept.astype(float), np.arange(len(accept))
+        for source, target in zip(new_fit, fit, strict=True):
+            _copy_rows(chosen, rows, source, target)
+
+    def _tilted(
+        self,
+        state: SimpleNamespace,
+        parts: SimpleNamespace,
+        fit: RowFit,
         packs: Mixture,
         rng: np.random.Generator,
     ) -> None:
-        chosen, rows, slopes = self.chosen, self.chosen.rows, self.slopes
-        prior = Conditionals(chosen, packs, self.sides, state.latent, state.labels)
-        offsets = state.latent.take(chosen.slots, axis=1) - prior.means
-        directions = prior.times(slopes)
-        spreads = np.sqrt(chosen.sums(slopes * directions) + 1e-200)
-        is_local = self.n_steps % LOCAL_EVERY == 0 and not self.is_linear.all()
+        prior = self.chosen.given(packs, self.sides, state.latent, state.labels)
+        is_local = bool(self.n_steps % LOCAL_EVERY == 0 and len(self.curved))
         kept = 1 - self.reaches * rng.uniform(0.7, 1.1)
         if is_local:
             kept = 1 - LOCAL_REACH ** rng.random(len(kept))
-        fresh, tilts = np.sqrt(1 - kept**2), spreads * (not is_local)
-
-        def proposal(place: Floats, scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
-            """Return the next place's mean and deviation. A priori, a place is standard normal."""
-            precision = 1 + weights * tilts**2
-            mode = (scores * tilts + (precision - 1) * place) / precision
-            return mode + kept * (place - mode), fresh / np.sqrt(precision)
-
-        place, (heights, *shape) = (
-            chosen.sums(slopes * offsets) / spreads,
-            self._fit(parts, parts.entries),
-        )
-        (mean, deviation), noise = proposal(place, *shape), rng.standard_normal(place.shape)
-        new_place = mean + deviation * noise
-        offsets = kept[rows] * offsets + fresh[rows] * prior.deviations(rng)
-        shifts = (new_place - chosen.sums(slopes * offsets) / spreads) / spreads
-        new = self._moved(state, prior.means + offsets + directions * shifts.take(rows, axis=1))
-
-        new_heights, *shape = self._fit(parts, new.entries)
-        with np.errstate(all="ignore"):
-            back, back_deviation = proposal(new_place, *shape)
-            logs = place**2 - new_place**2 + noise**2 - ((place - back) / back_deviation) ** 2
-            logs = new_heights - heights + 0.5 * logs + np.log(deviation / back_deviation)
-        accept = accepted(logs, rng) | ((new_heights > heights + FAR) & (self.n_steps <= N_GREEDY))
-        self.chances = None if is_local else accept.mean(axis=0)
-        self._adopt(accept, state, parts, new)
+        values, notes = taken(state.latent, self.chosen.slots), lane_empty(len(kept), 5)
+        tilting.propose(prior, self.slopes.T, fit, kept, not is_local, values.T, notes, rng)
+        new = self._moved(state, values)
+        new_fit = self._fit(parts, new.entries)
+        logs = new_fit.heights - fit.heights
+        is_greedy = self.n_steps <= N_GREEDY and logs > FAR
+        tilting.log_ratios(notes, kept, new_fit, logs)
+        accept = accepted(logs, rng) | is_greedy
+        self.accepts = None if is_local else accept
+        self._adopt(accept.T, state, parts, new)
 
     def measure(self, state: SimpleNamespace, parts: SimpleNamespace) -> None:
         """Measure the linear predictor's slope in each free cell.
@@ -232,20 +244,27 @@ class GapStep:
         """
         if self.problem.outcome.n_outputs > 1 or not len(self.free):
             return
-        chosen, linear, slopes = self.chosen, self.problem.linear(parts)[:, 0], self.slopes.copy()
+        chosen, linear = self.chosen, self.problem.linear(parts)[:, 0]
         turns = np.arange(len(chosen.rows)) - chosen.starts[chosen.rows]
-        values, steps = state.latent[:, chosen.slots], SECANT * np.resize([1.0, -1.0], (WIDTH, 1))
-        for turn in range(turns.max() + 1):  # One cell of each row at a time.
-            own = turns == turn
+        values, steps = taken(state.latent, chosen.slots), SECANT * np.resize([1, -1], (WIDTH, 1))
+        changes = np.empty_like(values)
+        for turn in range(chosen.most_gaps):  # One cell of each row at a time.
+            own, moved = np.flatnonzero(turns == turn), values.copy("F")
+            put(moved, own, taken(values, own) + steps)
             with np.errstate(all="ignore"):
-                moved = self.problem.linear(parts, self._moved(state, values + own * steps).entries)
-                changes = (moved[:, 0] - linear)[:, chosen.rows[own]] / steps
-            changes = np.nan_to_num(changes, posinf=0, neginf=0)
-            slopes[:, own] = np.sign(changes) * np.abs(changes).mean(axis=0)
-        self.slopes = slopes
+                moved = self.problem.linear(parts, self._moved(state, moved).entries)[:, 0]
+                put(changes, own, taken(moved - linear, chosen.rows[own]) / steps)
+        changes = np.nan_to_num(changes, posinf=0, neginf=0)
+        self.slopes = np.asfortranarray(np.sign(changes) * np.abs(changes).mean(axis=0))
 
     def tune(self) -> None:
-        if self.chances is not None:
-            self.reaches = np.clip(
-                self.reaches * np.exp(self.chances - WANTED_ACCEPTANCE), *REACHES
-            )
+        if self.accepts is not None:
+            change = np.exp(self.accepts.mean(axis=1) - WANTED_ACCEPTANCE)
+            self.reaches = np.clip(self.reaches * change, *REACHES)
+
+
+@kernel
+def _copy_rows(accept: Floats, rows: Integers, source: Floats, target: Floats) -> None:
+    chosen, new, old = view(accept), view(source), view(target)
+    for cell in range(len(rows)):
+        old[cell] = where(chosen[np.uintp(rows[cell])] > 0, new[cell], old[cell])

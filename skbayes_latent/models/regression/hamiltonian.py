@@ -11,16 +11,12 @@ import numpy as np
 
 from skbayes_latent._typing import Floats
 from skbayes_latent.models.regression.curvature import Curvature
+from skbayes_latent.models.sampling.metropolis import accepted
 
 WANTED_ACCEPTANCE, MOST_STEPS = 0.8, 24
 
 type Target = Callable[[Floats], tuple[Floats, Floats]]
 """From positions to their log density and its gradient."""
-
-
-def accepted(log_ratios: Floats, rng: np.random.Generator) -> np.ndarray:
-    """Apply the Metropolis rule. NaN is rejected."""
-    return -rng.standard_exponential(np.shape(log_ratios)) < log_ratios
 
 
 def trajectory(

@@ -15,6 +15,7 @@ from skbayes_latent._typing import Floats
 from skbayes_latent.models.regression.curvature import Primal
 from skbayes_latent.models.regression.problem import GRAM_FLOOR, Problem
 from skbayes_latent.models.regression.random_effects import draw_effects
+from skbayes_latent.models.simd.lanes import taken
 
 LEAST_FREEDOM = 4
 """The draws are Student t, with the units' degrees of freedom or these."""
@@ -40,7 +41,7 @@ class LeastSquaresStep:
         """Multiply values shaped (walker, row) by the inverse of the rows' covariance."""
         if clustering := problem.clustering:
             shares = _shares(problem, parts) * clustering.sums(values)
-            values = values - shares.take(clustering.groups, axis=1)
+            values = values - taken(shares, clustering.groups)
         return values / parts.noise**2
 
     def _normal_equations(self, problem: Problem, parts: SimpleNamespace) -> tuple[Primal, Floats]:
@@ -50,17 +51,17 @@ class LeastSquaresStep:
         diagonal += GRAM_FLOOR * (diagonal + problem.n_rows)
         if clustering := problem.clustering:
             sums = np.array([clustering.sums(matrix.dense(each).T) for each in parts.entries])
-            gram -= (sums * _shares(problem, parts)[:, None]) @ sums.mT
+            gram = gram - (sums * _shares(problem, parts)[:, None]) @ sums.mT
         curvature = Primal(
             gram / parts.noise[..., None] ** 2 + problem.prior.penalty(parts).dense()
         )
-        y = np.broadcast_to(problem.y, (len(gram), problem.n_rows))
+        y = problem.every_y
         pulls = matrix.transposed(parts.entries, self._decorrelated(problem, parts, y)[:, None])
         return curvature, curvature.solve(pulls)
 
     def update(self, problem: Problem, parts: SimpleNamespace, rng: np.random.Generator) -> None:
         matrix, (curvature, estimate) = problem.matrix, self._normal_equations(problem, parts)
-        residuals = problem.y - matrix.times(parts.entries, estimate)[:, 0]
+        residuals = problem.every_y - matrix.times(parts.entries, estimate)[:, 0]
         scores, (n_walkers, _, size) = self._decorrelated(problem, parts, residuals), estimate.shape
         if clustering := problem.clustering:
             groups, freedom = clustering.groups, int(np.sum(clustering.sizes > 0)) - 1
@@ -71,7 +72,7 @@ class LeastSquaresStep:
         else:
             freedom = problem.n_rows - size
             scores = np.sqrt(scores * scores + self.leverages / parts.noise**2)
-            scores *= rng.standard_normal(scores.shape)
+            scores *= rng.standard_normal(scores.shape[::-1]).T
         pulls = matrix.transposed(parts.entries, scores[:, None])
         freedom = max(freedom, LEAST_FREEDOM)
         pulls *= np.sqrt(freedom / rng.chisquare(freedom, (n_walkers, 1, 1)))
@@ -81,7 +82,7 @@ class LeastSquaresStep:
 
         if clustering:
             draw_effects(problem, parts, np.zeros(parts.levels.shape[1:]), rng)
-        squares = (problem.y - problem.linear(parts)[:, 0]) ** 2 + GRAM_FLOOR
+        squares = (problem.every_y - problem.linear(parts)[:, 0]) ** 2 + GRAM_FLOOR
         mean = squares.mean(axis=1)
         # Heavy tails leave fewer degrees of freedom for the noise's variance.
         excess = np.maximum(np.vecdot(squares, squares) / mean**2 / problem.n_rows - 1, 2)

@@ -6,9 +6,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skbayes_latent._typing import Booleans, Floats, Integers
-from skbayes_latent.models.gaussian.batches import row_blocks
-from skbayes_latent.models.regression.designs import Design
-from skbayes_latent.models.simd.compiler import kernel
+from skbayes_latent.models.predictive.blocks import gap_numbers
+from skbayes_latent.models.regression.designs import Design, SimpleTerms
+from skbayes_latent.models.regression.formulas import FormulaFiller
+from skbayes_latent.models.simd.compiler import inner, kernel
+from skbayes_latent.models.simd.lane_math import clip
+from skbayes_latent.models.simd.lanes import (
+    WIDTH,
+    Lanes,
+    lane_zeros,
+    side_by_side,
+    spread,
+    view,
+    where,
+)
 
 FARTHEST = 3.0
 """In ranges of a term's middle nine tenths."""
@@ -57,33 +68,43 @@ class Cells(NamedTuple):
 
 
 class ModelMatrix:
-    """Methods take `entries`, shaped (walker, varying cell), beside what they multiply."""
+    """Methods take `entries`, shaped (walker, varying cell), beside what they multiply.
+
+    The walkers come in eights, and are quickest in Fortran order, as results are.
+    """
 
     def __init__(self, design: Design, standard: Standard, values: Floats) -> None:
         self.design, self.standard, first = design, standard, int(standard.intercept)
-        self.n_columns = values.shape[1]
-        rows, own = np.nonzero(design.reads(np.isnan(values))[:, standard.terms])
+        self.values, missing = np.array(values, dtype=float, order="C"), np.isnan(values)
+        rows, own = np.nonzero(design.reads(missing)[:, standard.terms])
         self.cells = Cells(rows.copy(), own + first)
-        self.fixed = standard.apply(design.matrix(values))
+        self.fixed = np.ascontiguousarray(standard.apply(design.matrix(values)))
         """Zero in the varying cells."""
         self.fixed[self.cells] = 0.0
-        self._filler = design.filler(values, rows, standard.terms[own])
         self.origins, self.units = standard.origins[own], standard.units[own]
+        self._numbers, self._terms = gap_numbers(missing), own.copy()
+        self._simple = design.simple.take(standard.terms)
+        self._computed = np.flatnonzero(self._simple.columns[0, own] < 0)
+        self.formula: Any = getattr(design, "own", design)
+        if len(computed := self._computed):
+            terms = standard.terms[own[computed]]
+            self._filler = FormulaFiller(self.formula, values, rows[computed], terms)
 
     @cached_property
     def is_linear(self) -> Booleans:
         """(table column): whether it is in no term, or in one that is the column as it stands"""
-        terms = self.standard.terms
-        plain, counts = self.design.plain[terms], np.zeros(self.n_columns, dtype=np.intp)
-        for block in row_blocks(self.n_columns, self.n_columns):
-            alone = np.arange(self.n_columns)[block, None] == np.arange(self.n_columns)
-            counts[block] = self.design.reads(alone)[:, terms] @ np.where(plain < 0, 2, 1)
+        (columns, *_), is_plain = self._simple, self._simple.is_plain
+        counts = np.bincount(columns[0, is_plain], minlength=self.values.shape[1])
+        counts[columns[:, ~is_plain & (columns[0] >= 0)]] += 2
+        if len(computed := self.standard.terms[columns[0] < 0]):
+            counts += 2 * self.formula.uses[:, computed].any(axis=1)
         return counts <= 1
 
     def plain_cells(self, rows: Integers, columns: Integers) -> Integers:
         """Return the varying cell of each of these gaps of linear columns; -1 if it has none."""
-        terms, width = np.full(self.n_columns + 1, -1), self.fixed.shape[1]
-        terms[self.design.plain[self.standard.terms]] = np.arange(self.standard.intercept, width)
+        terms, width = np.full(self.values.shape[1], -1), self.fixed.shape[1]
+        plain = np.flatnonzero(self._simple.is_plain)
+        terms[self._simple.columns[0, plain]] = plain + self.standard.intercept
         keys = self.cells.rows * width + self.cells.columns
         return np.where(
             terms[columns] < 0, -1, np.searchsorted(keys, rows * width + terms[columns])
@@ -91,10 +112,14 @@ class ModelMatrix:
 
     def entries(self, fills: Floats) -> Floats:
         """Return the entries that fills of the table's gaps give. Undefined ones are not finite."""
-        entries = self._filler(fills)
-        entries -= self.origins
-        entries /= self.units
-        return entries
+        result, own = np.empty((len(fills), len(self.units)), order="F"), self._computed
+        _simple_entries(
+            self._simple, self.cells.rows, self._terms, self.values, self._numbers, self.origins,
+            self.units, _packs(fills), _packs(result),
+        )  # fmt: skip
+        if len(own):
+            result[:, own] = (self._filler(fills) - self.origins[own]) / self.units[own]
+        return result
 
     def dense(self, entries: Floats) -> Floats:
         """Return one walker's matrix."""
@@ -102,84 +127,111 @@ class ModelMatrix:
         matrix[self.cells] = entries
         return matrix
 
-    def fixed_times(self, coef: Floats) -> Floats:
-        """Take `coef` shaped (walker, output, column) to (walker, output, row)."""
-        return (coef.reshape(-1, coef.shape[2]) @ self.fixed.T).reshape(*coef.shape[:2], -1)
-
-    def add_varying(self, entries: Floats, coef: Floats, result: Floats) -> None:
-        """Add the rest of the product to `result`. `coef` repeats if `entries` are more."""
-        _scatter(self.cells.columns, self.cells.rows, *_plain(entries, coef), result)
-
     def times(self, entries: Floats, coef: Floats) -> Floats:
-        result = self.fixed_times(coef)
-        self.add_varying(entries, coef, result)
-        return result
+        """Take `coef` shaped (walker, output, column) to (walker, output, row)."""
+        return _product(self.fixed, *self.cells, entries, coef)
 
     def transposed(self, entries: Floats, weights: Floats) -> Floats:
         """Take `weights` shaped (walker, output, row) to (walker, output, column)."""
-        result = (weights.reshape(-1, weights.shape[2]) @ self.fixed).reshape(
-            *weights.shape[:2], -1
-        )
-        self.add_transposed(entries, weights, result)
-        return result
-
-    def add_transposed(self, entries: Floats, weights: Floats, result: Floats) -> None:
-        _scatter(self.cells.rows, self.cells.columns, *_plain(entries, weights), result)
+        return _product(self.fixed.T, self.cells.columns, self.cells.rows, entries, weights)
 
     @cached_property
     def _fixed_gram(self) -> Floats:
         return self.fixed.T @ self.fixed
 
     def gram(self, entries: Floats) -> Floats:
-        """Return X'X of each walker."""
-        half = np.zeros((len(entries), *self._fixed_gram.shape))
-        _half_gram(self.fixed, self.cells, *_plain(entries), half)
-        return self._fixed_gram + half + half.mT
+        """Return X'X of each of eight walkers; or of one, if no cell varies."""
+        if not entries.size:
+            return self._fixed_gram[None].copy()
+        half = lane_zeros(*self._fixed_gram.shape)
+        _half_gram(self.fixed, self.cells, side_by_side(entries), half)
+        return self._fixed_gram + (half + half.swapaxes(0, 1)).T
 
 
 def refuse_undefined(matrix: ModelMatrix, entries: Floats, row: int | np.integer) -> None:
     """Name a term that is undefined in a row, under some walker's `entries`."""
     cells = matrix.fixed[row].copy()
-    design: Any = getattr(matrix.design, "own", matrix.design)
     cells[matrix.cells.columns[matrix.cells.rows == row]] = entries[
         :, matrix.cells.rows == row
     ].sum(axis=0)
     terms = matrix.standard.terms[~np.isfinite(cells[int(matrix.standard.intercept) :])]
-    what = f"The term {design.names[terms[0]]!r} is" if len(terms) else "The prediction is"
+    what = f"The term {matrix.formula.names[terms[0]]!r} is" if len(terms) else "The prediction is"
     raise ValueError(f"{what} undefined in some row of X, as is the logarithm of zero.")
 
 
-def _plain(*arrays: Floats) -> list[Floats]:
-    return [np.ascontiguousarray(each) for each in arrays]
+def _packs(values: Floats) -> Floats:
+    return side_by_side(values).reshape(*values.shape[:0:-1], len(values) // WIDTH, WIDTH)
+
+
+def _product(
+    fixed: Floats, targets: Integers, sources: Integers, entries: Floats, values: Floats
+) -> Floats:
+    packs = _packs(values)
+    result = fixed @ packs.reshape(len(packs), len(values) * values.shape[1])
+    _scatter(targets, sources, _packs(entries), packs, result.reshape(-1, *packs.shape[1:]))
+    return result.reshape(len(fixed), *values.shape[1::-1]).T
 
 
 @kernel
 def _scatter(
-    sources: Integers, targets: Integers, entries: Floats, values: Floats, result: Floats
+    targets: Integers, sources: Integers, entries: Floats, values: Floats, result: Floats
 ) -> None:
-    for walker in range(len(result)):
-        for output in range(result.shape[1]):
-            own, target = entries[walker], result[walker, output]
-            source = values[walker % len(values), output]
-            for cell in range(len(own)):
-                target[np.uintp(targets[cell])] += own[cell] * source[np.uintp(sources[cell])]
+    cells, source, target = view(entries), view(values), view(result)
+    for output in range(target.shape[1]):
+        for pack in range(target.shape[2]):
+            for cell in range(len(cells)):
+                value = cells[cell, pack] * source[np.uintp(sources[cell]), output, pack]
+                target[np.uintp(targets[cell]), output, pack] += value
+
+
+@inner
+def _factor(simple: SimpleTerms, side: int, term: int, value: Lanes) -> Lanes:
+    value = value - simple.centres[side, term]
+    if simple.is_level[side, term]:
+        return where(value == 0, 1.0, 0.0)
+    return clip(value, spread(simple.lows[side, term]), spread(simple.highs[side, term]))
 
 
 @kernel
-def _half_gram(fixed: Floats, cells: Cells, entries: Floats, half: Floats) -> None:
+def _simple_entries(
+    simple: SimpleTerms,
+    rows: Integers,
+    terms: Integers,
+    values: Floats,
+    numbers: Integers,
+    origins: Floats,
+    units: Floats,
+    all_fills: Floats,
+    result: Floats,
+) -> None:
+    fills, entries = view(all_fills), view(result)
+    for cell in range(len(rows)):
+        row, term = np.uintp(rows[cell]), np.uintp(terms[cell])
+        for pack in range(entries.shape[1] * (simple.columns[0, term] >= 0)):
+            entry = spread(1.0)
+            for side in range(2):
+                column = np.uintp(simple.columns[side, term])
+                # An observed cell reads some gap too, which is quicker than to branch.
+                seen, fill = spread(values[row, column]), fills[numbers[row, column], pack]
+                entry *= _factor(simple, side, term, where(seen == seen, seen, fill))
+            entries[cell, pack] = (entry - origins[cell]) / units[cell]
+
+
+@kernel
+def _half_gram(fixed: Floats, cells: Cells, all_entries: Floats, result: Floats) -> None:
     """Add V'(F + V / 2), where F is the fixed part of the matrix and V the varying one."""
-    rows, columns, row = cells.rows, cells.columns, np.empty(fixed.shape[1])
-    for walker in range(len(half)):
-        start = 0
-        while start < len(rows):
-            for j in range(len(row)):
-                row[j] = fixed[rows[start], j]
-            stop = start
-            while stop < len(rows) and rows[stop] == rows[start]:
-                row[columns[stop]] = 0.5 * entries[walker, stop]
-                stop += 1
-            for cell in range(start, stop):
-                value, target = entries[walker, cell], half[walker, columns[cell]]
-                for j in range(len(row)):
-                    target[j] += value * row[j]
-            start = stop
+    rows, columns, entries, half, start = (
+        cells.rows,
+        cells.columns,
+        view(all_entries),
+        view(result),
+        0,
+    )
+    for cell in range(len(rows)):
+        start = start if rows[start] == rows[cell] else cell
+        value, row, target = entries[cell], fixed[rows[cell]], half[columns[cell]]
+        for j in range(len(row)):
+            target[j] += value * row[j]
+        for other in range(start, cell):
+            target[columns[other]] += value * entries[other]
+        target[columns[cell]] += 0.5 * value * value

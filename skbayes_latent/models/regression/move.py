@@ -13,16 +13,16 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from skbayes_latent._typing import Booleans, Draws, Floats
+from skbayes_latent._typing import Draws, Floats, Integers
 from skbayes_latent.models.regression.coefficients import PosteriorStep
 from skbayes_latent.models.regression.collapsed import CollapsedStep
 from skbayes_latent.models.regression.gap_step import GapStep
 from skbayes_latent.models.regression.least_squares import LeastSquaresStep
-from skbayes_latent.models.regression.matrix import refuse_undefined
 from skbayes_latent.models.regression.problem import Problem
 from skbayes_latent.models.regression.table_chain import HeldTable
 from skbayes_latent.models.sampling.layout import Layout
 from skbayes_latent.models.sampling.warmup import Settling
+from skbayes_latent.models.simd.lanes import taken
 from skbayes_latent.models.table.mixture import Mixture
 
 MOST_OVERRELAXATION = 0.7
@@ -44,7 +44,7 @@ class Completion:
 class Analysis:
     problem: Problem
     is_robust: bool
-    cells: Booleans
+    cells: Integers | None = None
     """Those of the completion's matrix that are its own."""
     draws_y: bool = False
     """Whether it has every row, and takes y's gaps from the completion too."""
@@ -68,20 +68,20 @@ class RegressionMove(Settling):
         """Return the parts of `analysis`, `model` and `state`, and the `table`'s positions."""
         own = self.layout.split(positions)
         for name in self.layouts.keys() - {"table"}:
-            setattr(own, name, self.layouts[name].split(getattr(own, name)))
-        own.answer = own.analysis if self.analysis else own.model
+            setattr(own, name, self.layouts[name].split(getattr(own, name), "F"))
+        own.answer, own.positions = own.analysis if self.analysis else own.model, positions
         return own
 
     def start(self, n_walkers: int, rng: np.random.Generator) -> Floats:
-        self.positions = self.layout.zeros(n_walkers)
-        own = self.split(self.positions)
+        positions = self.layout.lane_zeros()
+        own = self.split(positions)
         if self.completion:
             self._start_completion(self.completion, own, rng)
         if self.analysis:
             self.analyst = LeastSquaresStep() if self.analysis.is_robust else PosteriorStep()
             self.analyst.start(self._analysed(self.analysis, own, rng), own.analysis, rng)
         self.begin(self.n_sweeps)
-        return self.positions
+        return positions
 
     def _start_completion(
         self, completion: Completion, own: SimpleNamespace, rng: np.random.Generator
@@ -90,8 +90,7 @@ class RegressionMove(Settling):
         gaps, problem, packs = self.gaps, self.gaps.problem, self.table.draw(rng)
         gaps.start(rng)
         if completion.first is None:
-            for row in np.flatnonzero(gaps.complete(own.state, own.model, packs, rng)):
-                refuse_undefined(problem.matrix, own.model.entries, row)
+            gaps.complete(own.state, own.model, packs, rng)
         else:
             own.state.fills[:], own.state.latent[:] = (
                 completion.first.fills,
@@ -113,7 +112,7 @@ class RegressionMove(Settling):
     ) -> Problem:
         """Hand the completion to the analysis, and return its problem."""
         if self.completion:
-            own.analysis.entries[:] = own.model.entries.compress(analysis.cells, axis=1)
+            own.analysis.entries[:] = taken(own.model.entries, analysis.cells)
         if not analysis.draws_y:
             return analysis.problem
         model = self.gaps.problem
@@ -121,7 +120,7 @@ class RegressionMove(Settling):
         return replace(analysis.problem, y=drawn + model.masked(model.y - drawn))
 
     def update(self, positions: Floats, rng: np.random.Generator) -> None:
-        own, self.positions = self.split(positions), positions
+        own = self.split(positions)
         if self.completion:
             packs = self.table.packs
             if self.collapsed and isinstance(packs, Mixture):
@@ -140,20 +139,22 @@ class RegressionMove(Settling):
         if not (self.collapsed and self.gaps.is_linear.all()):
             self.gaps.measure(own.state, own.model)
 
-    def tune(self, positions: Floats, step: int) -> bool:
-        """Adapt step sizes, and measure curvatures and slopes after 2, 4, 8 and so on steps."""
-        own, is_due = self.split(positions), step > 1 and step & (step - 1) == 0
+    def adapt(self, own: SimpleNamespace, *, measures: bool = False) -> None:
+        """Adapt step sizes. If it `measures`, take curvatures and slopes anew."""
         if self.analysis:
             self.analyst.tune()
-            if is_due:
+            if measures:
                 self.analyst.measure(self.analysis.problem, own.analysis)
         if self.completion:
             for each in (self.step, self.gaps, self.collapsed and self.collapsed.hamiltonian):
                 if each:
                     each.tune()
-            if is_due:
+            if measures:
                 self.step.measure(self.gaps.problem, own.model)
                 self._measure_gaps(own)
+
+    def tune(self, positions: Floats, step: int) -> bool:
+        self.adapt(self.split(positions), measures=step > 1 and step.bit_count() == 1)
         return super().tune(positions, step)
 
     def summarise(self, positions: Floats) -> Floats:

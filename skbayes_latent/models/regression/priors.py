@@ -8,7 +8,6 @@ import numpy as np
 from scipy import special
 
 from skbayes_latent._typing import Booleans, Floats, Integers
-from skbayes_latent.models.gaussian.batches import summer
 from skbayes_latent.models.outcomes.base import Scales
 from skbayes_latent.models.regression.curvature import Block, Penalty
 from skbayes_latent.models.regression.matrix import Standard
@@ -149,17 +148,17 @@ class Auto(Prior):
         """
         first, families = int(standard.intercept), families[standard.terms]
         is_extra = standard.terms >= n_own
-        owners = np.where(families < 0, -1 - np.arange(len(families)), families)
-        self.blocks = np.r_[
-            np.zeros(first, dtype=int), first + np.unique(owners, return_inverse=True)[1]
-        ]
+        begins = (families < 0) | (np.diff(families, prepend=-1) != 0)
+        self.starts = np.flatnonzero(np.r_[np.ones(first, dtype=bool), begins])
+        self.blocks = np.r_[np.zeros(first, dtype=int), first - 1 + begins.cumsum()]
         self.ranks = np.bincount(self.blocks)
         self.shapes = []
         self.is_shared = np.arange(len(self.ranks)) >= first
         for family in np.unique(families[families >= 0]):
-            own = np.flatnonzero(families == family)
-            self.shapes.append(Block.of(first + own, _exchangeable(matrix[:, first + own])))
-            self.is_shared[self.blocks[first + own[0]]] = False
+            places = first + np.flatnonzero(families == family)
+            own = slice(places[0], places[-1] + 1)
+            self.shapes.append(Block.of(own, _exchangeable(matrix[:, own])))
+            self.is_shared[self.blocks[own.start]] = False
 
         n_terms, (row_noise, weak) = max(1, int(np.sum(~is_extra))), scales
         self.shrinks = bool(n_rows < ROWS_PER_TERM * n_terms)
@@ -174,7 +173,6 @@ class Auto(Prior):
         else:
             self.is_shared[self.blocks[first:][~is_extra]] = False
         self.scales = np.where(np.arange(len(self.ranks)) < first, INTERCEPT_SCALE, scale)
-        self.members = summer(self.blocks, len(self.ranks))
         self.is_stretched = self.is_shared[self.blocks] & (self.limits[0] < self.limits[1])
         self.n_penalties = len(self.ranks) + 1
 
@@ -183,7 +181,7 @@ class Auto(Prior):
 
     def _squares(self, coef: Floats) -> Floats:
         shaped = Penalty(np.ones_like(coef[:, 0]), self.shapes).times(coef)
-        return (self.members @ np.sum(coef * shaped, axis=1).T).T
+        return np.add.reduceat(np.sum(coef * shaped, axis=1), self.starts, axis=1)
 
     def start(self, parts: SimpleNamespace) -> None:
         parts.penalties[:, -1] = np.clip(len(self.blocks) ** -0.5, *self.limits)

@@ -14,6 +14,7 @@ from skbayes_latent.models.outcomes.noise import sizes
 from skbayes_latent.models.regression.matrix import ModelMatrix
 from skbayes_latent.models.regression.priors import Prior
 from skbayes_latent.models.sampling.layout import Layout
+from skbayes_latent.models.simd.lanes import WIDTH, taken
 
 GRAM_FLOOR = 1e-12
 """Added to X'X and to the residuals' squares, a row, so that an exact fit stays finite."""
@@ -34,8 +35,8 @@ class Clustering:
 
     def sums(self, values: Floats) -> Floats:
         """Add up (..., row) to (..., cluster)."""
-        flat = self._members @ values.reshape(-1, len(self.groups)).T
-        return flat.T.reshape(*values.shape[:-1], self.n_groups)
+        flat = self._members @ values.T.reshape(len(self.groups), -1)
+        return flat.reshape(self.n_groups, *values.shape[-2::-1]).T
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,12 @@ class Problem:
             entries=(len(self.matrix.cells.rows),),
         )
 
-    @property
+    @cached_property
+    def every_y(self) -> Floats:
+        """(walker, row), in Fortran order. NumPy broadcasts slowly over so short an axis."""
+        return np.broadcast_to(self.y, (WIDTH, self.y.shape[-1])).copy("F")
+
+    @cached_property
     def n_rows(self) -> int:
         return self.y.shape[-1] if self.known is None else int(self.known.sum())
 
@@ -79,7 +85,7 @@ class Problem:
         """Return the linear predictors, shaped (walker, output, row)."""
         result = self.matrix.times(parts.entries if entries is None else entries, parts.coef)
         if self.clustering:
-            result += parts.levels.take(self.clustering.groups, axis=-1)
+            result += taken(parts.levels, self.clustering.groups)
         return result
 
     def noises(self, parts: SimpleNamespace, entries: Floats | None = None) -> Floats:
@@ -87,11 +93,10 @@ class Problem:
         if not len(slopes := self.outcome.size_slopes):
             return parts.noise
         entries = parts.entries if entries is None else entries
-        logs = self.matrix.times(entries, np.tile(slopes, (len(entries), 1, 1)))[:, 0]
-        return parts.noise * sizes(logs)
+        return sizes(self.matrix.times(entries, slopes * np.ones((WIDTH, 1, 1)))[:, 0], parts.noise)
 
     def fit(self, linear: Floats, noises: Floats) -> tuple[Floats, Floats]:
-        heights, scores = self.outcome.fit(self.y, linear, noises)
+        heights, scores = self.outcome.fit(self.every_y, linear, noises)
         return self.masked(heights), self.masked(scores)
 
     def weights(self, linear: Floats, noises: Floats) -> Floats:

@@ -11,8 +11,10 @@ from types import SimpleNamespace
 import numpy as np
 
 from skbayes_latent._typing import Floats
-from skbayes_latent.models.regression.hamiltonian import accepted, trajectory
+from skbayes_latent.models.regression.hamiltonian import trajectory
 from skbayes_latent.models.regression.problem import Problem
+from skbayes_latent.models.sampling.metropolis import accepted
+from skbayes_latent.models.simd.lanes import taken
 
 SPREAD_SCALE = 1.25
 """Their standard deviation is half-Cauchy, with this many times one row's noise as its scale."""
@@ -28,7 +30,7 @@ def draw_effects(
     fixed = problem.matrix.times(parts.entries, parts.coef)
 
     def fit(levels: Floats) -> tuple[Floats, Floats]:
-        fits, scores = problem.fit(fixed + levels.take(clustering.groups, axis=-1), noises)
+        fits, scores = problem.fit(fixed + taken(levels, clustering.groups), noises)
         return clustering.sums(fits), clustering.sums(scores)
 
     weights = clustering.sums(problem.weights(fixed + reference[:, clustering.groups], noises))

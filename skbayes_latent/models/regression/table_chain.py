@@ -68,8 +68,8 @@ class LearnedTable(HeldTable):
     ) -> None:
         """Each walker cuts one completion into components of its own, and so finds its own mode."""
         self.move = self._move(_completed(step, state, 0), step.gaps.batch)
-        positions[:] = self.move.start(WIDTH, rng)
-        mixture, batch = Mixture(**self.move.record(positions)), step.gaps.batch
+        positions[:] = own = self.move.start(WIDTH, rng)
+        mixture, batch = Mixture(**self.move.record(own)), step.gaps.batch
         for walker, labels in enumerate(state.labels if self.n_components > 1 else ()):
             rows, first = _completed(step, state, walker), np.zeros(len(batch), dtype=np.intp)
             labels[:] = draw_in_blocks(
@@ -81,7 +81,8 @@ class LearnedTable(HeldTable):
     def update(
         self, positions: Floats, step: GapStep, state: SimpleNamespace, rng: np.random.Generator
     ) -> None:
-        parts = self.layout.split(positions)
+        own = np.ascontiguousarray(positions)  # This move takes a walker at a time.
+        parts = self.layout.split(own)
         if self.n_components == 1 and not step.sides.size:
             self.move.draw_overall(
                 parts, one_gaussian.moments_of(step.gaps.batch, state.latent), rng
@@ -90,11 +91,20 @@ class LearnedTable(HeldTable):
         else:
             rows = (_completed(step, state, walker) for walker in range(WIDTH))
             moments = np.array(
-                list(map(count_rows, rows, state.labels.astype(np.intp), parts.means, strict=True))
+                list(
+                    map(
+                        count_rows,
+                        rows,
+                        state.labels.astype(np.intp, order="C"),
+                        parts.means,
+                        strict=True,
+                    )
+                )
             )
             self.move.draw_parameters(parts, moments, rng)
-        mixture = Mixture(**self.move.record(positions))
-        self.packs, self.n_steps = packed(mixture), self.n_steps + 1
+        positions[:], mixture = own, Mixture(**self.move.record(own))
+        lanes, self.n_steps = self.layout.lanes(positions), self.n_steps + 1
+        self.packs = Mixture(*(getattr(lanes, name)[None] for name in Mixture._fields))
         if self.n_steps % KEEP_EVERY == 0:
             self.kept.append(Mixture(*map(np.copy, mixture)))
 

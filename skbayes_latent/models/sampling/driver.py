@@ -14,7 +14,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 from tqdm import tqdm
 
 from skbayes_latent._typing import Draws, Floats
-from skbayes_latent.models.sampling.diagnostics import judge
+from skbayes_latent.models.sampling.diagnostics import ADEQUATE_ESS, judge
 
 UNSETTLED_R_HAT = 1.15
 """Past this the walkers were still on their way, so their draws count as more warm-up."""
@@ -186,7 +186,8 @@ def sample(model: Sweep | Density, plan: Plan, sampling: Sampling) -> Result:
                     [each.model for each in ensembles],
                 )
                 return Result(draws, None if will_do else verdict.advice(), n_steps, models)
-            growth = float(np.clip(1.2 * verdict.wanted_ess / verdict.ess, 1.3, 2.0))
+            target = verdict.wanted_ess if kept < plan.max_draws else ADEQUATE_ESS
+            growth = float(np.clip(1.2 * target / verdict.ess, 1.3, 2.0))
             wanted = min(math.ceil(kept * growth), most)
             if plan.adds_walkers:
                 count = math.ceil(len(ensembles) * (wanted / kept - 1))

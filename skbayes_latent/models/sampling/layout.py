@@ -2,6 +2,7 @@
 
 import math
 from types import SimpleNamespace
+from typing import Literal
 
 import numpy as np
 
@@ -26,12 +27,15 @@ class Layout:
         """Return the positions of eight walkers, stored side by side for `lanes`."""
         return lane_zeros(self.size).T
 
-    def split(self, positions: Floats) -> SimpleNamespace:
-        """Return views of the parts of positions shaped (..., dimension), shaped (..., *shape)."""
+    def split(self, positions: Floats, order: Literal["C", "F"] = "C") -> SimpleNamespace:
+        """Return views of the parts of positions shaped (..., dimension), shaped (..., *shape).
+
+        With the `order` "F", each part of `lane_zeros` is in Fortran order.
+        """
         lead = positions.shape[:-1]
         return SimpleNamespace(
             **{
-                name: positions[..., span].reshape(lead + self.shapes[name])
+                name: positions[..., span].reshape(lead + self.shapes[name], order=order)
                 for name, span in self.spans.items()
             }
         )

@@ -10,11 +10,13 @@ from scipy.special import erfcx
 
 from skbayes_latent.models.simd.compiler import helper, inner
 from skbayes_latent.models.simd.lanes import (
+    ROUNDER,
     WIDTH,
     Lanes,
     exponent_of,
     lane,
     mantissa_of,
+    power_of_two,
     spread,
     where,
     with_lane,
@@ -67,13 +69,16 @@ def log(value: Lanes) -> Lanes:
 
 @inner
 def exp(value: Lanes) -> Lanes:
-    """Return the exponential, of no less than -300, as a short series squared ten times."""
-    small, result = maximum(value, -300.0) * (1 / 1024), spread(1.0)
-    for power in range(10, 0, -1):
-        result = result * (small * (1 / power)) + 1.0
-    for _ in range(10):
-        result = result * result
-    return result
+    """Return the exponential of no less than -300, as 2^e times a short series."""
+    value = clip(value, spread(-300.0), spread(710.0))
+    rounded = value * (1 / math.log(2)) + ROUNDER
+    rest = value - (rounded - ROUNDER) * math.log(2)
+    square, even, odd = rest * rest, spread(1 / 3628800), spread(1 / 362880)
+    for factorial in (40320, 720, 24, 2):
+        even = even * square + 1 / factorial
+    for factorial in (5040, 120, 6, 1):
+        odd = odd * square + 1 / factorial
+    return (even * square + (odd * rest + 1)) * power_of_two(rounded)
 
 
 @helper

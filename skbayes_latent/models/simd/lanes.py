@@ -8,6 +8,7 @@ whose last axis has length eight.
 This file holds all use of numba's private API for code generation.
 """
 
+import ctypes
 import math
 import operator
 from collections.abc import Callable
@@ -30,6 +31,8 @@ from skbayes_latent._typing import Floats
 from skbayes_latent.models.simd.compiler import helper, inner
 
 WIDTH = 8
+ROUNDER = 1.5 * 2**52
+"""Adding this rounds a float to a whole number."""
 
 type Lanes = Any
 type LaneArray = Any
@@ -192,6 +195,17 @@ def mantissa_of(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
+def power_of_two(typing: Any, value: Any) -> Any:
+    """Return 2^e, for values e + `ROUNDER` with a whole e. Their last bits hold it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        biased = builder.add(builder.bitcast(args[0], _BITS), _BITS([1023] * WIDTH))
+        return builder.bitcast(builder.shl(biased, _BITS([52] * WIDTH)), _VECTOR)
+
+    return _LANES(value), emit
+
+
+@intrinsic
 def view(typing: Any, array: Any) -> Any:
     """View a C-ordered float array shaped (..., WIDTH) as an array of `Lanes` shaped (...)."""
     if array.dtype != types.float64 or array.layout != "C":
@@ -235,7 +249,7 @@ def lane_zeros(*shape: int) -> Floats:
 def lane_empty(*shape: int) -> Floats:
     """Return what `lane_zeros` does, without the cost of clearing it."""
     flat = np.empty((math.prod(shape) + 1) * WIDTH)
-    start = -(flat.ctypes.data // 8) % WIDTH
+    start = -(ctypes.addressof(ctypes.c_char.from_buffer(flat)) // 8) % WIDTH
     return flat[start : start + len(flat) - WIDTH].reshape(*shape, WIDTH)
 
 
@@ -276,11 +290,34 @@ def unpack(packs: Floats) -> Floats:
     return np.moveaxis(packs, -1, 1).reshape(len(packs) * WIDTH, *packs.shape[1:-1])
 
 
-def pairwise(function: Callable[..., None], values: Floats, *rest: Any) -> tuple[Floats, Floats]:
-    """Return two results of each value, from a kernel that reads `pairs[0]` and writes both."""
-    pairs = lane_empty(2, -(-values.size // WIDTH))
-    flat = pairs.reshape(2, -1)
-    flat[0, : values.size], flat[0, values.size :] = values.ravel(), 0.0
-    function(pairs, *rest)
-    first, second = flat[:, : values.size].reshape(2, *values.shape)
-    return first, second
+def side_by_side(values: Floats) -> Floats:
+    """Return (walker, ...) transposed and contiguous. In Fortran order that takes no copy."""
+    return np.ascontiguousarray(values.T)
+
+
+def taken(values: Floats, places: Any) -> Floats:
+    """Return `values[..., places]` in Fortran order."""
+    return values.T.take(places, axis=0).T
+
+
+def put(target: Floats, places: Any, values: Floats) -> None:
+    """Set `target[:, places]`, for eight walkers in Fortran order. Each place is one item."""
+    item = np.dtype((np.void, 8 * WIDTH))
+    target.T.view(item)[:, 0][places] = side_by_side(values).view(item)[:, 0]
+
+
+def rowwise(function: Callable[..., None], arrays: tuple[Floats, ...], *rest: Any) -> Floats:
+    """Return two results of each value, from a kernel of the `arrays`, the `rest` and the results.
+
+    The first array has the whole shape. The kernel gets each shaped (row, lane); one that is the
+    same in all rows may have a single row.
+    """
+    shape, size = arrays[0].shape, arrays[0].size
+    if shape[:-1] != (WIDTH,):
+        padded = (WIDTH, -(-size // WIDTH))
+        arrays = tuple(np.resize(np.broadcast_to(each, shape), padded) for each in arrays)
+        return rowwise(function, arrays, *rest).reshape(2, -1)[:, :size].reshape(2, *shape)
+    every = (a if a.shape[:-1] == (WIDTH,) else a * np.ones((WIDTH, 1)) for a in arrays)
+    results = np.empty((2, shape[1], WIDTH))
+    function(*map(side_by_side, every), *rest, results)
+    return results.swapaxes(1, 2)

@@ -12,7 +12,6 @@ from skbayes_latent._typing import Floats, Integers
 from skbayes_latent.models.columns.levels import Levels
 from skbayes_latent.models.columns.probabilities import level_probabilities
 from skbayes_latent.models.table.calibration import FEWEST_CELLS
-from skbayes_latent.models.table.mixture import gradients
 from skbayes_latent.models.table.move import State
 
 MOST_PROBABILITIES = 10**6
@@ -25,12 +24,15 @@ PRIOR_ROWS, SLAB_CHANCE = 0.5, 0.3
 
 def calibrate_levels(levels: Levels, codes: Integers, states: list[State]) -> Levels:
     """Fit each column's blend and tilts. `codes` are those of the `states`' rows."""
+    if not len(levels.blends):
+        return levels
     blends, tilts, n_levels = levels.blends.copy(), levels.tilts.copy(), len(levels.values)
     rows, columns = np.nonzero(codes >= 0)
     shows = sparse.csr_array(
         (np.ones(len(rows)), (rows, codes[rows, columns])), (len(codes), n_levels)
     )
     pairs = [sparse.csr_array((n_levels, 0))]
+    pulls = [_pulls(each, levels.n_dimensions) for each in states]
     for column, (span, dimensions) in enumerate(levels.spans()):
         seen, count = np.flatnonzero(codes[:, column] >= 0), span.stop - span.start
         seen = seen[:: -(-len(seen) * count * len(states) // MOST_PROBABILITIES) or 1]
@@ -38,7 +40,7 @@ def calibrate_levels(levels: Levels, codes: Integers, states: list[State]) -> Le
         if dimensions.stop == dimensions.start or len(seen) < FEWEST_CELLS:
             continue
         own = codes[seen, column] - span.start
-        blends[column], shares = _blended(levels, column, seen, own, states)
+        blends[column], shares = _blended(levels, column, seen, own, states, pulls)
         tilts[span], pairs[-1] = _raked(shares, own, shows[seen], levels.level_starts, column)
     logs = sparse.hstack(pairs, format="csr")
     return levels._replace(
@@ -50,18 +52,30 @@ def calibrate_levels(levels: Levels, codes: Integers, states: list[State]) -> Le
     )
 
 
+def _pulls(state: State, n_dimensions: int) -> Floats:
+    """Return the first entries of precision @ (row - mean), for each row in its component."""
+    (rows, offsets, labels, mixture, _), result = state, np.empty((len(state.rows), n_dimensions))
+    order = np.argsort(labels, kind="stable")
+    for k, own in enumerate(np.split(order, np.bincount(labels).cumsum()[:-1])):
+        residuals = rows[own] - offsets[own] - mixture.means[k]
+        result[own] = residuals @ mixture.precisions[k, :, :n_dimensions]
+    return result
+
+
 def _blended(
-    levels: Levels, column: int, rows: Integers, codes: Integers, states: list[State]
+    levels: Levels,
+    column: int,
+    rows: Integers,
+    codes: Integers,
+    states: list[State],
+    all_pulls: list[Floats],
 ) -> tuple[float, Floats]:
     """Return the blend at which drawn embeddings follow their centres as observed ones do, and
     the probabilities that it gives the `rows`, shaped (row, level)."""
     span, dimensions = levels.spans()[column]
     embedding, all_centres, evidence = levels.embedding(span, dimensions), [], []
-    for completed, offsets, labels, mixture, _ in states:
-        net, k = completed[rows] - offsets[rows], labels[rows]
-        pulls = np.array(
-            [gradients(net, k, mixture, d) for d in range(dimensions.start, dimensions.stop)]
-        ).T
+    for (_, _, labels, mixture, _), every in zip(states, all_pulls, strict=True):
+        pulls, k = every[rows, dimensions], labels[rows]
         precisions = mixture.precisions[:, dimensions, dimensions]
         covariances, embedded = np.linalg.inv(precisions), embedding @ precisions
         centres = embedding[codes]

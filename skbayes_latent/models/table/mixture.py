@@ -273,6 +273,11 @@ def replicate(
     noise about that centre, each shaped (dimension, row).
     """
     result = np.empty((3, len(dimensions), len(rows)), dtype=np.float32)
+    if len(mixture.means) == 1:  # It would leave seven lanes empty.
+        variances = 1 / mixture.precisions[0, dimensions, dimensions, None]
+        result[:2] = variances * (mixture.precisions[0, dimensions] @ (mixture.means - rows).T)
+        result[2] = np.sqrt(variances) * rng.standard_normal(result.shape[1:])
+        return result
     block = _padded([np.arange(len(mixture.means))])[0]
     _replicate(rows, codes, mixture, block, dimensions, result, rng)
     return result

@@ -19,8 +19,9 @@ from skbayes_latent.models.table.mixture import Mixture, as_mixture, count_rows
 from skbayes_latent.models.table.move import Encoded, State, TableMove
 from skbayes_latent.models.table.products import Products
 
-CONCENTRATION, OUTLIER_CONCENTRATION = 10.0, 0.2
-"""The weights' Dirichlet prior. It keeps learned components many and local, and outliers few."""
+CONCENTRATION, OUTLIER_CONCENTRATION = 4.0, 0.2
+"""The weights' Dirichlet prior. It keeps learned components many and local, and outliers few.
+Much more would have components straddle a cell that is empty, and draw it."""
 FAR_CHANCE = 1e-12
 """A row starts as an outlier if the overall Gaussian gives so far a row this chance."""
 PRODUCT_SWEEPS = 8

@@ -17,6 +17,7 @@ from scipy.linalg import cho_solve
 
 from skbayes_latent._typing import Booleans, Floats, Integers, Singles
 from skbayes_latent.models.gaussian.batches import Batch, row_blocks
+from skbayes_latent.models.sampling.metropolis import accepted
 from skbayes_latent.models.simd.compiler import inner, kernel
 from skbayes_latent.models.simd.lane_math import total
 from skbayes_latent.models.simd.lanes import (
@@ -109,9 +110,9 @@ class Products(NamedTuple):
             np.copyto(proposed[:, response], rows[:, response], where=~is_free[:, place])
         old, offsets = self.weigh(rows, assumed, is_free, labels, mixture, are_net=False)
         new, new_offsets = self.weigh(proposed, assumed, is_free, new_labels, mixture, are_net=True)
-        accepted = np.flatnonzero(new - old > -rng.standard_exponential(len(rows)))
-        rows[accepted], labels[accepted] = proposed[accepted], new_labels[accepted]
-        offsets[accepted], net = new_offsets[accepted], rows.copy()
+        moved = np.flatnonzero(accepted(new - old, rng))
+        rows[moved], labels[moved] = proposed[moved], new_labels[moved]
+        offsets[moved], net = new_offsets[moved], rows.copy()
         net[:, self.responses] -= offsets
         return net
 

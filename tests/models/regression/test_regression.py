@@ -11,8 +11,7 @@ from scipy import stats
 from support import hide, normal_table, z_scores
 
 from skbayes_latent import BayesianMissingRegressor
-from skbayes_latent.models.regression import gap_step
-from skbayes_latent.models.regression.collapsed import CollapsedStep
+from skbayes_latent.models.regression import collapsed, gap_step
 
 PUBLISHED = {"predictor_model": "independent", "prior": "flat"}
 
@@ -56,15 +55,16 @@ def test_stock_moves_agree(options):
 
 
 def overconfident(monkeypatch):
-    """Take each linear gap for its column's mean."""
-    write = CollapsedStep._write
-    monkeypatch.setattr(CollapsedStep, "_write", lambda self, z, out: write(self, 0 * z, out))
+    """Leave each linear gap at its mean given the rest of X."""
+    monkeypatch.setattr(collapsed, "_draw", lambda *rest: None)
 
 
 def deaf(monkeypatch):
     """Draw gaps as if y said nothing."""
     fit = gap_step.GapStep._fit
-    monkeypatch.setattr(gap_step.GapStep, "_fit", lambda *rest: [0 * each for each in fit(*rest)])
+    monkeypatch.setattr(
+        gap_step.GapStep, "_fit", lambda *rest: gap_step.RowFit(*(0 * each for each in fit(*rest)))
+    )
 
 
 @pytest.mark.parametrize(
