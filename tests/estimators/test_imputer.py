@@ -71,7 +71,7 @@ def test_a_row_with_a_typo_is_not_filled_absurdly():
 
 def test_auto_takes_one_component_unless_the_table_supports_more():
     assert fit_imputer(hide(normal_table(15))).n_components_ == 1
-    # So few hidden cells favour a mixture about one time in eight, by chance.
+    # So few cells can favour a mixture by chance.
     sizes = [fit_imputer(hide(normal_table(100, seed=seed))).n_components_ for seed in range(10)]
     assert sizes.count(1) >= 7
     assert fit_imputer(hide(normal_table(6000))).n_components_ == 1

@@ -18,6 +18,8 @@ ROWS_PER_DIMENSION, FEWEST_ROWS = 1.3, 5.0
 """Rows that show a pair of columns, for each component: so many a dimension, or the fewest."""
 HIDDEN_SHARE, TRIAL_WALKERS, TRIAL_SWEEPS = 0.15, 3, 6
 """A trial hides this share of the cells, and fills them by a short run."""
+FEWEST_HIDDEN, MOST_TRIALS = 150, 4
+"""A short table gets more trials, on other cells, lest chance choose its size."""
 LEAST_GAIN = 0.005
 """The log density a hidden cell that a mixture must gain over one Gaussian."""
 SPARE, FULL_GAIN, MOST_BLOCKS = 6, 0.09, 8
@@ -36,25 +38,29 @@ def choose_size(
     count = min(int(supported), stored, BLOCK_SIZE)
     if count < 3 or not len(numbers):
         return 1
-    some = batch.subset(FIRST_ROWS, rng)
-    hidden = ~np.isnan(some.rows) & np.isin(np.arange(size), numbers)
-    hidden &= rng.random(hidden.shape) < HIDDEN_SHARE
-    hidden &= (rng.random(len(some)) * hidden.sum() < FIRST_ROWS)[:, None]
-    if not hidden.any():
+    some, trials, n_hidden = batch.subset(FIRST_ROWS, rng), [], 0
+    can_hide = ~np.isnan(some.rows) & np.isin(np.arange(size), numbers)
+    turns = rng.random(can_hide.shape) // HIDDEN_SHARE
+    for turn in range(MOST_TRIALS):
+        hidden = can_hide & (turns == turn)
+        hidden &= (rng.random(len(some)) * hidden.sum() < FIRST_ROWS)[:, None]
+        if hidden.any():
+            trial = replace(table, batch=replace(some, rows=np.where(hidden, np.nan, some.rows)))
+            scored = np.flatnonzero(hidden.any(axis=1))
+            asked = trial.batch.take(scored), some.rows[scored]
+            trials.append([_scores(each, *asked) for each in _run(trial, count, rng)])
+        if (n_hidden := n_hidden + hidden.sum()) >= FEWEST_HIDDEN:
+            break
+    if not trials:
         return 1
-    trial = replace(table, batch=replace(some, rows=np.where(hidden, np.nan, some.rows)))
-    scored = np.flatnonzero(hidden.any(axis=1))
-    asked, truth = trial.batch.take(scored), some.rows[scored]
-
-    mixtures, gaussians = _run(trial, count, rng)
-    density, error = _scores(mixtures, asked, truth)
+    density, plain_density = np.mean(trials, axis=0)[:, 0]
     is_gated = table.first < levels.n_dimensions
-    if not is_gated and density < _scores(gaussians, asked, truth)[0] + LEAST_GAIN:
+    if not is_gated and density < plain_density + LEAST_GAIN:
         return 1
     most = min(min(batch.n_paired / FEWEST_ROWS, stored) // BLOCK_SIZE, most_blocks)
     if most < 2 or supported < BLOCK_SIZE:
         return count
-    gain = max(0.0, 1 - error / _scores(_run(trial, count // 4, rng)[0], asked, truth)[1])
+    gain = max(0.0, 1 - trials[-1][0][1] / _scores(_run(trial, count // 4, rng)[0], *asked)[1])
     wanted = supported * (1 / SPARE + (gain / FULL_GAIN) ** 2)
     return BLOCK_SIZE * int(np.clip(round(wanted / BLOCK_SIZE), 1, most))
 
