@@ -39,7 +39,9 @@ def call_every_kernel() -> None:
         regressor.predict_interval(X)
         regressor.sample_imputations(X, 2, y=own)
 
-    BayesianMissingClassifier(n_draws=8, random_state=0).fit(normal, y > 0)
+    grouped = np.c_[np.arange(200) % 20, normal]
+    BayesianMissingRegressor(groups=0, n_draws=8, random_state=0).fit(grouped, y)
+    BayesianMissingClassifier(groups=0, n_draws=8, random_state=0).fit(grouped, y > 0)
     ABOAlleleBayes(n_draws=8, random_state=0).fit([[186, 38, 13, 284]])
 
 

@@ -60,12 +60,16 @@ def use():
         ask(sk.BayesianMissingRegressor(**QUICK), table, read_only(Y))
     ask(sk.BayesianImputer(n_components=4, n_walkers=3, **QUICK), pl.from_pandas(FRAME))
     ask(sk.BayesianImputer(groups="site", **QUICK), FRAME)
+    memory_mapped(sk.BayesianImputer(groups="site", **QUICK).fit(FRAME)).transform(
+        FRAME.assign(site=99)
+    )
     ask(sk.BayesianImputer(max_value=-1, **QUICK), np.where(FULL < -1, np.nan, FULL))
     ask(sk.BayesianImputer(**QUICK), WIDE)
     ask(sk.BayesianMissingRegressor(**QUICK), WIDE, Y[:20])
     ask(sk.BayesianMissingRegressor(prior="ridge", predictor_model="independent", **QUICK), X, Y)
     ask(sk.BayesianMissingRegressor(formula="np.log(a) * b", groups="site", **QUICK), FRAME, Y)
-    ask(sk.BayesianMissingClassifier(**QUICK), FRAME, Y > 0)
+    nested = FRAME.assign(room=np.arange(120) % 30)
+    ask(sk.BayesianMissingClassifier(groups=["site", "room"], slopes="a", **QUICK), nested, Y > 0)
     ask(sk.BayesianMissingClassifier(**QUICK), X.astype("f4"), np.digitize(Y, [-1, 1]))
     counts = read_only(np.array([[186.0, 38, 13, 284], [20, 9, 2, 31]]))
     for model in (sk.ABOAlleleEM(), sk.ABOAlleleBayes(**QUICK)):

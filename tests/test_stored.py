@@ -110,7 +110,7 @@ if __name__ == "__main__":
         BayesianImputer(groups="g", n_components=1, n_walkers=8, n_draws=1).fit(grouped),
         BayesianImputer(n_walkers=8, n_draws=1).fit(wide),
         curved.fit(short, y[:300]),
-        BayesianMissingRegressor(groups="g", **few).fit(grouped, y[:300]),
+        BayesianMissingRegressor(groups="g", slopes=["a"], **few).fit(grouped, y[:300]),
         BayesianMissingClassifier(**few).fit(short, y[:300] > 0),
         BayesianMissingClassifier(**few).fit(short, np.digitize(y[:300], [-1, 1])),
         BayesianImputer(n_components=3, n_walkers=8, n_draws=1, add_indicator=True).fit(frame),

@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from skbayes_latent import BayesianMissingClassifier, BayesianMissingRegressor
 from skbayes_latent.models.columns.encoding import describe_columns, indicator_encoding
+from skbayes_latent.models.gaussian.effects import Clustering
 from skbayes_latent.models.outcomes.logistic import Logistic
 from skbayes_latent.models.outcomes.normal import Normal
 from skbayes_latent.models.predictive.blocks import Query
@@ -29,7 +30,7 @@ from skbayes_latent.models.regression.formulas import FormulaDesign
 from skbayes_latent.models.regression.gap_step import GapStep
 from skbayes_latent.models.regression.matrix import ModelMatrix, Standard
 from skbayes_latent.models.regression.move import Completion, RegressionMove
-from skbayes_latent.models.regression.problem import Clustering, Problem
+from skbayes_latent.models.regression.problem import Problem, RandomEffects
 from skbayes_latent.models.regression.table_chain import LearnedTable
 from skbayes_latent.models.sampling.driver import Plan, Sampling, sample
 from skbayes_latent.models.simd.lanes import WIDTH
@@ -60,7 +61,7 @@ def _rows(size, rng):
     return X, np.linalg.inv(covariance)
 
 
-def _last_draws(X, y, design, standard, outcome, prior, rng, clustering=None):
+def _last_draws(X, y, design, standard, outcome, prior, rng, effects=None):
     """Run the whole sampler, on columns that are not standardised. It learns their Gaussian too."""
     size, numeric = X.shape[1], np.zeros(X.shape[1], dtype=bool)
     encoding = indicator_encoding(describe_columns(X, numeric), numeric)
@@ -70,7 +71,7 @@ def _last_draws(X, y, design, standard, outcome, prior, rng, clustering=None):
         np.zeros((1, size)), np.diag(np.nanvar(X, axis=0) ** -1)[None], encoding.levels
     )
     table = Predictive(TableModel(encoding, first, first))
-    problem = Problem(ModelMatrix(design, standard, X), y, outcome, prior, clustering)
+    problem = Problem(ModelMatrix(design, standard, X), y, outcome, prior, effects)
     step, none = (
         GapStep(table, Query(X), problem),
         Censoring(np.zeros(0, np.intp), np.zeros((len(X), 0, 2))),
@@ -79,7 +80,7 @@ def _last_draws(X, y, design, standard, outcome, prior, rng, clustering=None):
         table, Encoded(step.gaps.batch, encoding, 0, none, numeric), step.gaps.batch, 1
     )
     chain.limit = 1e6
-    move = RegressionMove(Completion(step, chain), None, 24)
+    move = RegressionMove(Completion(step, chain), None, 64 if effects else 24)
     result = sample(move, Plan(N_RANKED, 1, 1, width=WIDTH), Sampling(int(rng.integers(2**31))))
     draws = {name: each[:, 0].reshape(N_RANKED, -1) for name, each in result.draws.items()}
     precisions = result.models[0].table.packs.precisions[0, 0, ..., :N_RANKED]
@@ -109,23 +110,35 @@ def regressor_ranks(rng, formula="a + b + c"):
     return _ranks(draws, precision, coef=[0.0, *coef], noise=1.0)
 
 
-def classifier_ranks(rng, n_classes=2, n_groups=0):
+def _random_effects(rng, terms, outcome, counts, slopes):
+    """Return nested groupings, covariances from their prior, and what their effects add."""
+    design, covariances, shifts = np.c_[np.ones(N_ROWS), terms[:, list(slopes)]], [], 0.0
+    clusterings, size = [Clustering(np.arange(N_ROWS) % n, n) for n in counts], design.shape[1]
+    for each in clusterings:
+        spreads = 1.25 * outcome.scales.row_noise * np.abs(rng.standard_cauchy(size))
+        correlations = np.where(np.eye(size), 1, rng.uniform(-1, 1))  # for up to two effects
+        root = spreads[:, None] * np.linalg.cholesky(correlations)
+        own = rng.normal(size=(outcome.n_outputs, each.n_groups, size)) @ root.T
+        shifts += np.vecdot(own[:, each.groups], design)
+        covariances.append(root @ root.T)
+    effects = RandomEffects(clusterings, np.array(slopes, dtype=np.intp))
+    return effects, np.array(covariances), shifts
+
+
+def classifier_ranks(rng, n_classes=2, n_groups=(), slopes=()):
     """It has no intercept, whose wide prior would leave most data sets a single class."""
     (X, precision), outcome = _rows(2, rng), Logistic(n_classes)
     standard, design = _unscaled(2, False), PlainDesign.of([1, 1], np.zeros(2, dtype=bool))
     prior = priors.Auto(X, design.families, standard, 3, outcome.scales, 2)
     spreads = rng.uniform(*prior.limits) / np.sqrt(rng.chisquare(priors.TAILS, 2) / priors.TAILS)
     truths = {"coef": spreads * rng.normal(size=(n_classes - 1, 2))}
-    linear, clustering = truths["coef"] @ X.T, None
+    linear, effects = truths["coef"] @ X.T, None
     if n_groups:
-        clustering = Clustering(np.arange(N_ROWS) % n_groups, n_groups)
-        truths["level_std"] = 2.5 * np.abs(rng.standard_cauchy(1))
-        linear += (
-            truths["level_std"] * rng.normal(size=(n_classes - 1, n_groups))[:, clustering.groups]
-        )
+        effects, truths["covariances"], shifts = _random_effects(rng, X, outcome, n_groups, slopes)
+        linear += shifts
     y = outcome.draw(linear, None, rng)
     gappy = np.where(rng.random(X.shape) < 0.2 + 0.2 * (y[:, None] > 0), np.nan, X)
-    draws = _last_draws(gappy, y, design, standard, outcome, prior, rng, clustering)
+    draws = _last_draws(gappy, y, design, standard, outcome, prior, rng, effects)
     draws["length"] = np.linalg.norm(draws["coef"], axis=1, keepdims=True)
     truths = {name: each.ravel() for name, each in truths.items()}
     return _ranks(draws, precision, **truths, length=np.linalg.norm(truths["coef"]))
@@ -136,7 +149,9 @@ RANKED = {
     "formula": partial(regressor_ranks, formula="a * b"),
     "two classes": classifier_ranks,
     "three classes": partial(classifier_ranks, n_classes=3),
-    "clusters": partial(classifier_ranks, n_groups=8),
+    "clusters": partial(classifier_ranks, n_groups=[8]),
+    "slopes": partial(classifier_ranks, n_groups=[8], slopes=[0]),
+    "nested": partial(classifier_ranks, n_groups=[4, 12]),
 }
 
 

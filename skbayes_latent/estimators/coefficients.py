@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from skbayes_latent._typing import Floats
+from skbayes_latent._typing import Draws, Floats
 from skbayes_latent.inputs.columns import CARRIED
 from skbayes_latent.inputs.schema import Schema
 from skbayes_latent.inputs.tables import Table
+from skbayes_latent.models.regression.answers import Regression
 from skbayes_latent.models.regression.matrix import Standard
 
 
@@ -56,3 +57,23 @@ def unstandardised(coef: Floats, standard: Standard, n_terms: int) -> tuple[Floa
     result[..., standard.terms] = slopes
     intercept = coef[..., 0] if standard.intercept else np.zeros(coef.shape[:-1])
     return result, intercept - slopes @ standard.origins
+
+
+def spreads(covariances: Floats, fit: Regression, groupings: list[str], terms: list[str]) -> Draws:
+    """Return the random effects' standard deviations, and each slope's correlation with the
+    intercept. That is the effect where the terms are zero."""
+    own, standard, result = fit.slopes - fit.standard.intercept, fit.standard, {}
+    change = np.diag(np.r_[1.0, 1 / standard.units[own]])
+    change[0, 1:] = -standard.origins[own] / standard.units[own]
+    for k, grouping in enumerate(groupings):
+        covariance = change @ covariances[:, :, k] @ change.T
+        deviations = np.sqrt(np.diagonal(covariance, axis1=2, axis2=3))
+        prefix = f"{grouping}, " * (len(groupings) > 1)
+        result[f"group_std[{grouping}]" if prefix else "group_std"] = deviations[..., 0].copy()
+        for place, term in enumerate(standard.terms[own], 1):
+            label, deviation = f"[{prefix}{terms[term]}]", deviations[..., place].copy()
+            result[f"slope_std{label}"] = deviation
+            result[f"slope_corr{label}"] = (
+                covariance[..., 0, place] / deviations[..., 0] / deviation
+            )
+    return result

@@ -17,8 +17,8 @@ from skbayes_latent.estimators.derived import Derived
 from skbayes_latent.estimators.plain import as_plain, from_plain
 from skbayes_latent.inputs.columns import CARRIED
 from skbayes_latent.inputs.frames import as_cells
-from skbayes_latent.inputs.groups import Groups
-from skbayes_latent.inputs.names import find_column, find_columns, labels_of
+from skbayes_latent.inputs.groups import Groups, group_columns, learn_groups, read_groups
+from skbayes_latent.inputs.names import find_columns, labels_of
 from skbayes_latent.inputs.schema import Schema
 from skbayes_latent.inputs.shifts import read_shift
 from skbayes_latent.inputs.tables import Table
@@ -42,9 +42,9 @@ class TableCompleter(OneToOneFeatureMixin, TransformerMixin, LatentEstimator):
     verbose: bool
     _schema_: dict[str, Any]
     _derived_: tuple[Any, ...] | None
-    _groups_: Groups | None
+    _groups_: list[Groups]
     _table_model_: Predictive
-    _STORED: ClassVar[dict[str, Any]] = {"_groups_": Groups, "_table_model_": TableModel}
+    _STORED: ClassVar[dict[str, Any]] = {"_groups_": list[Groups], "_table_model_": TableModel}
     """The attributes that are pickled by `as_plain`, and their kinds."""
 
     def __getstate__(self) -> dict[str, Any]:
@@ -93,22 +93,19 @@ class TableCompleter(OneToOneFeatureMixin, TransformerMixin, LatentEstimator):
     def _learn_table(
         self, X: Any, declared: Any = None, missing_values: Any = np.nan, passthrough: Any = None
     ) -> tuple[Table, Integers | None]:
-        """Read the table of a `fit`, and remember how. Also return each row's cluster."""
-        column, groups, self._groups_ = None, None, None
+        """Read the table of a `fit`, and remember how. Also return each row's clusters."""
+        columns = []
         if self.groups is not None:
             cells = as_cells(X)
-            if np.ndim(self.groups):
-                raise ValueError("groups must name one column of X, which holds the labels.")
-            column = find_column(self.groups, labels_of(cells), "groups")
+            columns = group_columns(self.groups, labels_of(cells))
             passthrough = find_columns(passthrough, cells, "passthrough", by_label=True)
-            passthrough[column] = True
+            passthrough[columns] = True
         table = Table.learn(X, declared, missing_values, passthrough)
         self._check_names(table.cells, reset=True)
         self._schema_, self._derived_ = table.schema._asdict(), None
         self.categories_ = table.categories
         self.passthrough_ = [table.name(j) for j in np.flatnonzero(table.schema.flags(CARRIED))]
-        if column is not None:
-            self._groups_, groups = Groups.learn(column, table.columns[column], missing_values)
+        self._groups_, groups = learn_groups(columns, table.columns, missing_values)
         return table, groups
 
     def _learn_derived(self, table: Table, expressions: Any, bounds: Floats) -> Table:
@@ -129,9 +126,7 @@ class TableCompleter(OneToOneFeatureMixin, TransformerMixin, LatentEstimator):
         return derived.computed(table) if derived else table
 
     def _query(self, table: Table, missing_values: Any = np.nan) -> Query:
-        known = self._groups_
-        groups = known and known.read(table.columns[known.column], missing_values)
-        return Query(table.values, groups)
+        return Query(table.values, read_groups(self._groups_, table.columns, missing_values))
 
     def _transformed(
         self, table: Table, fills: Floats, kept: Integers, extra: dict[str, Any] | None = None

@@ -9,6 +9,7 @@ from skbayes_latent.estimators.regression_migration import restate_regression
 from skbayes_latent.inputs.columns import LEVELS, NUMBERS
 from skbayes_latent.models.columns.curves import Curves
 from skbayes_latent.models.columns.shapes import FEW_VALUES
+from skbayes_latent.models.table.cluster_effects import Effects
 
 type State = dict[str, Any]
 
@@ -94,6 +95,8 @@ def _encoding_from_format_1(old: State) -> State:
 
 
 def _from_format_2(state: State, lineage: set[str]) -> None:
+    if "SupervisedEstimator" in lineage:
+        state["slopes"] = None
     if "_table_model_" not in state:
         return
     if "BayesianImputer" in lineage:
@@ -114,6 +117,21 @@ def _from_format_2(state: State, lineage: set[str]) -> None:
     encoding.update(scales=scales, levels=levels | no_pairs)
     if "SupervisedEstimator" in lineage:
         restate_regression(state)
+    state["_groups_"] = [state["_groups_"]] if state["_groups_"] else []
+    model["clusters"] = model["clusters"] and _clusters_from_format_2(**model["clusters"])
+
+
+def _clusters_from_format_2(levels: np.ndarray, dimensions: np.ndarray, traits: State) -> State:
+    """It had one grouping's intercepts. It kept no Gaussians, so it learns no new cluster."""
+    none, size = np.zeros(0, dtype=np.intp), len(dimensions)
+    blank = {"mean": np.zeros(0), "precision": np.zeros(0)}
+    return blank | {
+        "groupings": [blank | {"effects": levels, "traits": traits, "predictors": none}],
+        "effects": Effects.intercepts(dimensions)._asdict(),
+        "varying": none,
+        "trends": np.zeros((1, 0)),
+        "scaling": np.array([np.ones(size), np.zeros(size)]),
+    }
 
 
 def _support_from_format_2(ranges: np.ndarray, loadings: np.ndarray) -> State:

@@ -6,6 +6,8 @@ import numpy as np
 
 
 def as_plain(value: Any) -> Any:
+    if isinstance(value, list) and value and hasattr(value[0], "_asdict"):
+        return list(map(as_plain, value))
     if not hasattr(value, "_asdict"):
         return value
     return {name: as_plain(field) for name, field in value._asdict().items()}
@@ -18,6 +20,8 @@ def from_plain(kind: Any, plain: Any) -> Any:
     """
     if isinstance(plain, np.ndarray):
         return np.require(plain, requirements=["C", "W", "E"])
+    if isinstance(plain, list) and plain and isinstance(plain[0], dict):
+        return [from_plain(get_args(kind)[0], each) for each in plain]
     for each in (kind, *get_args(kind)) if isinstance(plain, dict) else ():
         if set(getattr(each, "_fields", [None])) == set(plain):
             hints = get_type_hints(each)

@@ -14,6 +14,10 @@ def restate_regression(state: State) -> None:
     state.update(_completer_=None, _shrinks_=False)
     if "thetas" in state["_answers_"]:
         state["_answers_"] = _from_posterior(state)
+    answers = state["_answers_"] = dict(state["_answers_"])
+    counts = np.array([answers["levels"].shape[2]] * bool(state["_groups_"]), dtype=np.intp)
+    roots = answers.pop("level_std")[:, : len(counts), None, None]
+    answers.update(roots=roots, counts=counts, slopes=counts[:0])
     encoding = state["_table_model_"]["encoding"]
     if len(encoding["discrete"]) + len(encoding["numeric"]) > state["n_features_in_"]:
         _drop_last_column(state["_table_model_"], state["n_features_in_"])

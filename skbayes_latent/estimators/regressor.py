@@ -99,7 +99,10 @@ class BayesianMissingRegressor(RegressorMixin, SupervisedEstimator):
         y = read_outcome(y, len(table.values))
         origin, unit = self._outcome_scale_ = outcome_scale(y, intercept=intercept)
         draws = self._sample(table, groups, intercept, (y - origin) / unit, Normal())
-        draws = {name: unit * each for name, each in draws.items()}
+        draws = {
+            name: each if name.startswith("slope_corr") else unit * each
+            for name, each in draws.items()
+        }
         draws |= {"coef": draws["coef"][:, :, 0], "intercept": origin + draws["intercept"][..., 0]}
         self.posterior_ = self._without_intercept(draws, table)
         self.coef_ = self.posterior_["coef"].mean(axis=(0, 1))

@@ -19,7 +19,7 @@ from skbayes_latent.estimators.selection import ColumnImportances
 from skbayes_latent.estimators.unnamed import copies_of_y, unreadable
 from skbayes_latent.inputs.columns import CARRIED
 from skbayes_latent.inputs.frames import as_cells
-from skbayes_latent.inputs.names import labels_of
+from skbayes_latent.inputs.names import find_columns, labels_of
 from skbayes_latent.inputs.tables import Table
 from skbayes_latent.models.outcomes.base import Outcome
 from skbayes_latent.models.predictive.blocks import Query
@@ -55,6 +55,7 @@ class SupervisedEstimator(ColumnImportances, TableCompleter):
         *,
         formula: str | None = None,
         groups: Any = None,
+        slopes: Any = None,
         predictor_model: str = "joint",
         prior: str = "auto",
         fit_intercept: bool = True,
@@ -67,6 +68,7 @@ class SupervisedEstimator(ColumnImportances, TableCompleter):
     ) -> None:
         self.formula = formula
         self.groups = groups
+        self.slopes = slopes
         self.predictor_model = predictor_model
         self.prior = prior
         self.fit_intercept = fit_intercept
@@ -83,6 +85,8 @@ class SupervisedEstimator(ColumnImportances, TableCompleter):
         check_choice(self.prior, "prior", ("auto", "ridge", "flat"))
         check_choice(self.fit_intercept, "fit_intercept", (False, True))
         check_sampling(self.n_walkers, self.n_draws)
+        if self.slopes is not None and self.groups is None:
+            raise ValueError("slopes needs groups, the column that names each row's cluster.")
         if self.groups is not None and self.moves is not None:
             raise ValueError("emcee's stock moves cannot sample groups. Use moves=None.")
         if self.formula is None:
@@ -130,7 +134,11 @@ class SupervisedEstimator(ColumnImportances, TableCompleter):
             self.predictor_model == "joint",
         )
         unnamed = ~(named | table.carried | table.empty)
-        task = Task(data, y, outcome, self.prior, joint, intercept, named & ~table.empty, unnamed)
+        sloped = find_columns(self.slopes, table.cells, "slopes", by_label=True)
+        slopes = {j: table.name(j) for j in np.flatnonzero(sloped).tolist()}
+        task = Task(
+            data, y, outcome, self.prior, joint, intercept, named & ~table.empty, unnamed, slopes
+        )
         fit = fit_regression(task, make_design, self._sampling())
         design = fit.answers.design
         names = (
@@ -148,7 +156,8 @@ class SupervisedEstimator(ColumnImportances, TableCompleter):
 
         coef, offset = coefficients.unstandardised(own["coef"], fit.answers.standard, len(names))
         draws = {"coef": coef, "intercept": offset, "noise_std": own["noise"][..., 0]}
-        return draws | ({} if groups is None else {"group_std": own["level_std"][..., 0]})
+        groupings = [columns[each.column] for each in self._groups_]
+        return draws | coefficients.spreads(own["covariances"], fit.answers, groupings, names)
 
     def _without_intercept(self, draws: Draws, table: Table) -> Draws:
         """Hand an intercept that was not asked for to the constant column that stands for it."""
@@ -206,7 +215,7 @@ class SupervisedEstimator(ColumnImportances, TableCompleter):
         draws = np.concatenate([posterior["intercept"][..., None], posterior["coef"]], axis=-1)
         if not posterior["intercept"].any():
             draws, terms = draws[..., 1:], terms[1:]
-        spreads = [name for name in ("noise_std", "group_std") if name in posterior]
+        spreads = [name for name in posterior if name not in ("coef", "intercept")]
         index = pd.Index([*terms, *spreads])
         if draws.ndim == 4:  # Each class against the first.
             labels = [(label, term) for label in self.classes_[1:] for term in terms]
@@ -225,7 +234,7 @@ class SupervisedEstimator(ColumnImportances, TableCompleter):
         If ``prior="auto"`` had under two rows a term, a last column marks what it has ``shrunk``.
         """
         table = summary_table(*self._named_draws(), level, coupled=self._coupled_, nested=True)
-        n_effects = len(table) - len(self.posterior_.keys() & {"noise_std", "group_std"})
+        n_effects = len(table) - len(self.posterior_.keys() - {"coef", "intercept"})
         if self._shrinks_:
             table["shrunk"] = table.index.get_level_values(-1).isin(self.coef_names_)
         if exponentiate:

@@ -56,6 +56,7 @@ def test_completions_keep_both_variances(n_patients, n_visits):
     assert_allclose(drawn.mean(axis=0), variances(full), rtol=0.15)
 
 
+@pytest.mark.filterwarnings("ignore:No label in 'patient' is one that fit saw")
 def test_a_known_cluster_narrows_the_interval_and_a_new_one_gets_the_populations():
     model = fit_imputer(without_some(visits(300, 8, seed=2), "change", 0.1), groups="patient")
     for first, deviation in [(0, WITHIN * np.sqrt(1 + 1 / 7.5)), (1000, np.hypot(BETWEEN, WITHIN))]:

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from statsmodels.genmod.cov_struct import Exchangeable
 from support import assert_agrees, fit_classifier, fit_regressor, hide
 
+ALL_NEW = pytest.mark.filterwarnings("ignore:No label in 'school' is one that fit saw")
 TRUTH = pd.Series({"intercept": 0, "effort": 0.8, "funding": 0.5, "noise_std": 1, "group_std": 1})
 
 
@@ -87,6 +88,7 @@ def test_a_trait_has_one_value_a_cluster(gappy, y):
         assert table.notna().all(axis=None)
 
 
+@ALL_NEW
 @pytest.mark.parametrize("label", ["new", None])
 def test_a_new_cluster_gets_the_population_s_mean_and_spread(whole, label):
     new, table = X[:5].assign(school=label), whole.summary()["mean"]
@@ -96,6 +98,7 @@ def test_a_new_cluster_gets_the_population_s_mean_and_spread(whole, label):
     assert (whole.predict(X[:5], return_std=True)[1] < 0.85 * deviation).all()
 
 
+@ALL_NEW
 def test_a_row_is_predicted_alike_alone_and_after_pickling(gappy):
     new = pd.concat([GAPPY[:8], GAPPY[:2].assign(school=["new", "newer"])])
     together = gappy.predict(new, return_std=True)
@@ -110,6 +113,7 @@ def test_labels_may_be_numbers_in_an_array(whole):
     assert_allclose(fit_regressor(array, Y, groups=0).predict(array), whole.predict(X))
 
 
+@ALL_NEW
 def test_a_cluster_with_no_known_y_is_as_good_as_new():
     unknown = X["school"] == "s0"
     model = fit_regressor(X, np.where(unknown, np.nan, Y), groups="school")
@@ -120,6 +124,7 @@ def test_a_cluster_with_no_known_y_is_as_good_as_new():
     assert_allclose(own, new, atol=4 / np.sqrt(128))
 
 
+@ALL_NEW
 def test_the_classifier_recovers_the_slopes_and_the_spread():
     table, expected = schools(100, 10)
     passed = expected + np.random.default_rng(1).logistic(size=len(table)) > 0

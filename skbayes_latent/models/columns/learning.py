@@ -44,6 +44,8 @@ class Columns:
     """(row, column, 2)"""
     outcome: Floats | None = None
     """A regression's y: see `preparing.Data`."""
+    straight: Integers | tuple[()] = ()
+    """The columns that are not to be transformed."""
 
     @cached_property
     def censored(self) -> Booleans:
@@ -143,7 +145,7 @@ def _bent(
             outer = bounds[:, j] + np.multiply(scales.lattices[column, 1], [-0.5, 0.5])
             censoring[column] = (outer - scales.origins[column]) / scales.units[column]
             within = np.clip([bounds[:, j, 0].min(), bounds[:, j, 1].max()], *scales.limits[column])
-        if bender := Bender.of(columns.shapes[j], within):
+        if j not in columns.straight and (bender := Bender.of(columns.shapes[j], within)):
             benders[column] = bender
 
     def rerun(curves: list[Knots]) -> Pilot:

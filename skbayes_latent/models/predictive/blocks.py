@@ -1,7 +1,7 @@
 """New rows, and how they are cut into blocks that bound memory and share out over cores."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ class Query:
 
     values: Floats
     groups: Integers | None = None
-    """(row): its cluster. Numbers past those of the fit are new clusters."""
+    """(row, grouping): its cluster. Numbers past those of the fit are new clusters."""
     bounds: Floats | None = None
     """(row, column, 2): bounds of its gaps, where they differ by row"""
     offsets: Floats | None = None
@@ -36,9 +36,6 @@ class Query:
     def take(self, rows: Integers) -> Query:
         fields: list[Any] = [None if each is None else each[rows] for each in vars(self).values()]
         return Query(*fields)
-
-    def with_values(self, values: Floats) -> Query:
-        return replace(self, values=values)
 
 
 def cut_blocks(query: Query, rows: Integers, lanes_per_gap: int) -> list[Integers]:

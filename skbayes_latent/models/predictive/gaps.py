@@ -76,12 +76,12 @@ class Gaps[Packs](ABC):
         self.sharpness[encoding.levels.n_dimensions : encoding.n_dimensions] = scales.sharpness
 
     def _with_clusters(self, batch: Batch) -> Batch:
-        """Append a placeholder for the levels of each row's cluster: gaps, if it is new."""
+        """Append a placeholder for each row's level: gaps, if a cluster of it is unknown."""
         clusters, groups = self.model.clusters, self.query.groups
         if clusters is None or groups is None:
             return batch
-        _, n_groups, n_levels = clusters.levels.shape
-        marks = np.tile(np.where(groups < n_groups, 0.0, np.nan)[:, None], n_levels)
+        marks = np.where(clusters.are_known(groups), 0.0, np.nan)[:, None]
+        marks = marks.repeat(len(clusters.effects.shifted), axis=1)
         return Batch(np.hstack([batch.rows, marks]), batch.codes, batch.places)
 
     def limits_within(self, margin: float) -> Floats:

@@ -31,16 +31,22 @@ class MixtureGaps(Gaps[Mixture]):
     ) -> None:
         """`products` are those of each lane of one pack, if its `draws` are to follow them."""
         super().__init__(model, query, scoring=scoring)
-        self.products = products
+        self.products, self._last_sides = products, ((0, 0), np.zeros(0))
 
     def sides(self, n_packs: int, turn: int | None) -> Floats:
         """Return minus the rows' cluster levels: draws from `turn` on, or without it the mean."""
         clusters, groups = self.model.clusters, self.query.groups
         if clusters is None or groups is None:
             return lane_zeros(n_packs, len(self.batch), 0)
-        levels = clusters.levels[:, np.minimum(groups, clusters.levels.shape[1] - 1)]
-        levels = levels.mean(axis=0, keepdims=True) if turn is None else levels
-        return pack(-levels[((turn or 0) + np.arange(n_packs * WIDTH)) % len(levels)])
+        draws = ((turn or 0) + np.arange(n_packs * WIDTH)[:, None]) % clusters.n_draws
+        levels = clusters.levels(self.query.values, groups, None if turn is None else draws)
+        return pack(-np.broadcast_to(levels, (len(draws), *levels.shape[1:])))
+
+    def _sides(self, n_packs: int, turn: int) -> Floats:
+        """A chain asks for the same ones at every step."""
+        if self._last_sides[0] != (n_packs, turn):
+            self._last_sides = (n_packs, turn), self.sides(n_packs, turn)
+        return self._last_sides[1]
 
     def _terms(self, packs: Mixture, turn: int | None) -> tuple[Terms, Floats]:
         sides = self.sides(len(packs.constants), turn)
@@ -77,7 +83,7 @@ class MixtureGaps(Gaps[Mixture]):
             lane_zeros(*lead, len(batch), n_columns),
             lane_empty(*lead, len(batch)),
         )
-        sides = self.sides(n_packs, turn)
+        sides = self._sides(n_packs, turn)
         guesses = []
         if self.products and self.query.offsets is not None:
             sides = np.pad(sides, [(0, 0), (0, 0), (encoding.n_dimensions, 0), (0, 0)])

@@ -1,9 +1,9 @@
 """What a fitted regression says of new rows: y, over draws of its parameters and of their gaps."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -16,11 +16,13 @@ from skbayes_latent.models.outcomes.normal import Normal
 from skbayes_latent.models.predictive import marginals
 from skbayes_latent.models.predictive.blocks import Query, cut_blocks, map_blocks
 from skbayes_latent.models.predictive.conditioning import Terms
+from skbayes_latent.models.predictive.gaps import stratified_scores
 from skbayes_latent.models.predictive.predictive import Predictive
 from skbayes_latent.models.regression.designs import PlainDesign
 from skbayes_latent.models.regression.extras import Extended
 from skbayes_latent.models.regression.formulas import FormulaDesign
 from skbayes_latent.models.regression.matrix import ModelMatrix, Standard, refuse_undefined
+from skbayes_latent.models.regression.problem import split_effects
 from skbayes_latent.models.simd.lanes import WIDTH
 
 KEPT_DRAWS = 128
@@ -42,23 +44,40 @@ class Regression(NamedTuple):
     coef: Floats
     """(draw, output, column)"""
     noise: Floats
-    level_std: Floats
+    roots: Floats
+    """(draw, grouping, effect, effect): see `random_effects`"""
     levels: Floats
-    """(draw, output, cluster): perhaps of fewer draws, which then repeat"""
+    """(draw, output, all effects): perhaps of fewer draws, which then repeat"""
+    counts: Integers
+    """(grouping): its clusters"""
+    slopes: Integers
+    """The matrix's columns that have random slopes."""
 
     @property
     def outcome(self) -> Outcome:
         return Logistic(self.coef.shape[1] + 1) if self.shape is None else Normal(self.shape)
 
-    def offsets(self, groups: Integers | None, draws: Integers) -> Floats | float:
-        """Return the level of each row's cluster. That of a new one has the population's spread."""
-        if groups is None:
-            return 0.0
-        n_groups, n_outputs = self.levels.shape[2], self.coef.shape[1]
-        scores = np.tile(ndtri((np.arange(len(self.coef)) + 0.5) / len(self.coef)), (n_outputs, 1))
-        new = np.random.default_rng(0).permuted(scores, axis=1).T * self.level_std
-        known = self.levels[..., np.minimum(groups, n_groups - 1)][draws % len(self.levels)]
-        return np.where(groups < n_groups, known, new[draws, :, None])
+    def effects(self, groups: Integers, draws: Integers | None) -> Floats:
+        """Return the sum of each row's clusters' effects, shaped (draw, output, effect, row).
+
+        Those of a new cluster have the population's spread. Without `draws`, return the mean.
+        """
+        (n_draws, n_groupings, size, _), n_outputs = self.roots.shape, self.coef.shape[1]
+        if draws is None:
+            levels = self.levels.mean(axis=0, keepdims=True, dtype=float)
+            new = np.zeros((1, n_groupings, size, n_outputs))
+        else:
+            scores = stratified_scores(
+                self.roots[0, ..., 0].size * n_outputs, n_draws, np.random.default_rng(0)
+            )
+            new = (self.roots @ scores.T.reshape(n_draws, n_groupings, size, n_outputs))[draws]
+            levels = self.levels
+        result = np.zeros((len(new), n_outputs, size, len(groups)))
+        for k, own in enumerate(split_effects(levels, self.counts, size)):
+            known = own[..., np.minimum(groups[:, k], self.counts[k] - 1)]
+            known = known if draws is None else known[draws % len(known)]
+            result += np.where(groups[:, k] < self.counts[k], known, new[:, k].mT[..., None])
+        return result
 
 
 class Spread(NamedTuple):
@@ -96,9 +115,12 @@ class Answers:
     table: Predictive
     n_jobs: int | None
 
-    def _map(self, function: Callable[[Query], Floats], n_results: int, query: Query) -> Floats:
-        """Return `function` of all rows, shaped (result, row), a block at a time."""
-        query, result = self.table.with_traits(query), np.empty((n_results, len(query)))
+    def _map(
+        self, method: Callable[..., Floats], n_results: int, query: Query, *more: Any
+    ) -> Floats:
+        """Return a `method` of all rows, shaped (result, row), a block at a time."""
+        (table, query), result = self.table.seeing(query, 0), np.empty((n_results, len(query)))
+        function = partial(method, replace(self, table=table), *more)
         cost = len(self.fit.coef) // WIDTH * self.fit.coef.shape[1]
         blocks = cut_blocks(query, np.arange(len(query)), cost)
         for rows, values in map_blocks(partial(_of_block, function), query, blocks, self.n_jobs):
@@ -119,7 +141,14 @@ class Answers:
             entries = matrix.entries(self.table.common_draws(query, len(coef)))
         with np.errstate(invalid="ignore", over="ignore"):
             linear = matrix.times(entries, coef)
-        linear[:, : fit.coef.shape[1]] += fit.offsets(query.groups, np.arange(len(linear)))
+            if query.groups is not None:
+                effects, own = (
+                    fit.effects(query.groups, np.arange(len(linear))),
+                    linear[:, : fit.coef.shape[1]],
+                )
+                own += effects[:, :, 0]
+                for place, column in enumerate(fit.slopes, 1):
+                    own += effects[:, :, place] * matrix.column(entries, column)
         is_defined = np.asarray(np.isfinite(linear).all(axis=1))
         for row in np.flatnonzero(~is_defined.any(axis=0)):
             refuse_undefined(matrix, entries, row)
@@ -140,11 +169,16 @@ class Answers:
     def _quantiles(self, probabilities: Floats, query: Query) -> Floats:
         return self._spread(query).quantiles(probabilities)
 
+    @property
+    def _needs_no_draws(self) -> bool:
+        return isinstance(self.fit.design, PlainDesign) and not len(self.fit.slopes)
+
     def means(self, query: Query) -> Floats:
         """Plain columns need no draws: the mean of y follows from those of the gaps."""
         fit, design = self.fit, self.fit.design
-        if not isinstance(design, PlainDesign):
-            return self._map(self._moments, 2, query)[0]
+        if not self._needs_no_draws:
+            return self._map(Answers._moments, 2, query)[0]
+        assert isinstance(design, PlainDesign)
         standard, coef = fit.standard, fit.coef.mean(axis=(0, 1))
         raw = np.zeros(len(design.columns))
         raw[standard.terms] = coef[int(standard.intercept) :] / standard.units
@@ -164,20 +198,19 @@ class Answers:
         base = coef[0] * standard.intercept - raw[standard.terms[~own]] @ standard.origins[~own]
         result = base + np.vecdot(values - origins, slopes)
         if query.groups is not None:
-            levels = np.append(fit.levels[:, 0].mean(axis=0, dtype=float), 0.0)
-            result += levels[np.minimum(query.groups, len(levels) - 1)]
+            result += fit.effects(query.groups, None)[0, 0, 0]
         return result
 
     def moments(self, query: Query) -> Floats:
         """Return the mean and the standard deviation, shaped (2, row)."""
-        result = self._map(self._moments, 2, query)
-        if isinstance(self.fit.design, PlainDesign):
+        result = self._map(Answers._moments, 2, query)
+        if self._needs_no_draws:
             result[0] = self.means(query)
         return result
 
     def quantiles(self, query: Query, probabilities: tuple[float, ...]) -> Floats:
-        function = partial(self._quantiles, np.array(probabilities, dtype=float))
-        return self._map(function, len(probabilities), query)
+        levels = np.array(probabilities, dtype=float)
+        return self._map(Answers._quantiles, len(levels), query, levels)
 
     def _shares(self, levels: tuple[float, ...], query: Query) -> Floats:
         linear, weights = self._linear(query)
@@ -192,5 +225,5 @@ class Answers:
     def probabilities(self, query: Query, levels: tuple[float, ...] = ()) -> Floats:
         """Return each class's mean probability, or its quantiles, shaped (answer, row, class)."""
         shape = (len(levels) or 1, self.fit.coef.shape[1] + 1)
-        result = self._map(partial(self._shares, levels), shape[0] * shape[1], query)
+        result = self._map(Answers._shares, shape[0] * shape[1], query, levels)
         return result.reshape(*shape, -1).swapaxes(1, 2)

@@ -4,17 +4,26 @@ The coefficients take a Hamiltonian step, whose mass is measured during the warm
 move with them, by as much as keeps each cluster's fit.
 """
 
-import math
+from collections.abc import Callable
 from types import SimpleNamespace
 
 import numpy as np
 
 from skbayes_latent._typing import Floats
+from skbayes_latent.models.gaussian.effects import Blocks
+from skbayes_latent.models.regression.covariances import precision_of
 from skbayes_latent.models.regression.curvature import Curvature, Dual, Primal
 from skbayes_latent.models.regression.dual_normal import dual_step
 from skbayes_latent.models.regression.hamiltonian import Hamiltonian, Target
 from skbayes_latent.models.regression.problem import GRAM_FLOOR, Problem
-from skbayes_latent.models.regression.random_effects import draw_effects
+from skbayes_latent.models.regression.random_effects import (
+    SPREAD_SCALE,
+    Absorbed,
+    Approximation,
+    draw_effects,
+    gram_of,
+    start_effects,
+)
 from skbayes_latent.models.sampling.metropolis import accepted
 
 MOST_NEWTON_STEPS, OVERDISPERSION = 12, 1.3
@@ -29,21 +38,23 @@ STRETCH_REACHES = (0.5, 0.15)
 
 class PosteriorStep:
     def __init__(self, overrelaxation: float = 0.0) -> None:
-        self.hamiltonian, self.is_separated = Hamiltonian(overrelaxation), False
+        self.hamiltonian, self.sharpens = Hamiltonian(overrelaxation), False
+        self.about: Approximation | None = None
+        self.is_tuning = False
 
     def start(self, problem: Problem, parts: SimpleNamespace, rng: np.random.Generator) -> None:
         """Find each walker's mode by Newton's method, and set the walkers apart around it."""
         problem.prior.start(parts)
         parts.noise[:] = problem.outcome.scales.row_noise
-        parts.level_std[:] = np.exp(rng.normal(-0.5, 0.5, parts.level_std.shape))
+        start_effects(problem, parts, rng)
         if _is_integrated(problem):
             parts.noise[:] *= rng.uniform(0.2, 1.0, parts.noise.shape)
             return self.update(problem, parts, rng)
         for _ in range(MOST_NEWTON_STEPS):
             self.measure(problem, parts, np.inf)
-            target, curvature = self._posterior(problem, parts)
+            target, curvature, move = self._posterior(problem, parts)
             step, gain = _newton_step(target, curvature, parts.coef)
-            self._move(problem, parts, parts.coef + step)
+            move(parts.coef + step)
             if problem.outcome.has_noise:
                 linear, noises = problem.linear(parts), problem.noises(parts)
                 _, squares, extra, freedom = _noise_posterior(problem, parts, linear, noises)
@@ -51,14 +62,14 @@ class PosteriorStep:
             if gain < 0.1 * parts.coef[0].size:
                 break
         self.measure(problem, parts)
-        target, curvature = self._posterior(problem, parts)
+        target, curvature, move = self._posterior(problem, parts)
         step = OVERDISPERSION * curvature.solve(curvature.draw(parts.coef.shape, rng))
         least = target(parts.coef)[0] - 5 * step[0].size
         factors = np.zeros((len(step), 1, 1))
         for factor in (-1, 1):  # The mode may lie against a wall.
             with np.errstate(all="ignore"):
                 factors[target(parts.coef + factor * step)[0] > least] = factor
-        self._move(problem, parts, parts.coef + factors * step)
+        move(parts.coef + factors * step)
         return None
 
     def measure(self, problem: Problem, parts: SimpleNamespace, far: float = FAR) -> None:
@@ -66,10 +77,9 @@ class PosteriorStep:
 
         An average of their own curvatures would follow the one walker that is near a steep edge.
         """
-        self.reference = parts.levels.mean(axis=0)
         if _is_integrated(problem):
             return
-        matrix, clustering = problem.matrix.dense(parts.entries[0]), problem.clustering
+        matrix = problem.matrix.dense(parts.entries[0])
         linear, noises = problem.linear(parts), problem.noises(parts)
         information = problem.outcome.information(linear.mean(axis=0), noises.mean(axis=0))
         information = problem.masked(information) * parts.noise.mean() ** 2
@@ -81,83 +91,99 @@ class PosteriorStep:
         information *= is_near
         weights, n_outputs = np.einsum("aan->n", information).clip(0), len(information)
         weights /= n_outputs
-        if clustering:
-            self.sizes = clustering.sums(weights) + GRAM_FLOOR
-            self.means = (clustering.sums(matrix.T * weights) / self.sizes).T
-            matrix -= self.means[clustering.groups]
         if problem.is_dual:
-            self.curvature = (matrix * np.sqrt(weights)[:, None])[weights > 0]
+            self.curvatures = [(matrix * np.sqrt(weights)[:, None])[weights > 0]]
             return
         if parts.coef[0].size > MOST_JOINT:
             information = weights[None, None]
-        self.curvature = np.block([[(matrix.T * w) @ matrix for w in own] for own in information])
-        diagonal = np.diag_indices(len(self.curvature))
-        self.curvature[diagonal] *= 1 + GRAM_FLOOR
-        self.curvature[diagonal] += GRAM_FLOOR * len(matrix) + np.tile(pressures, len(information))
+        self.absorbed = [Absorbed(problem, k, matrix, weights) for k in range(parts.roots.shape[1])]
+        self.curvatures = []
+        for rows in [each.within for each in self.absorbed] or [matrix]:
+            result = np.block([[(rows.T * w) @ rows for w in own] for own in information])
+            diagonal = np.einsum("ii->i", result)
+            diagonal += GRAM_FLOOR * (diagonal + len(rows)) + np.tile(pressures, len(information))
+            self.curvatures.append(result)
         # Under a flat prior, separated coefficients would be scaled until they overflowed.
         if problem.prior.n_penalties and not problem.outcome.has_noise:
             loss = -fits.sum(axis=1).mean()
-            self.is_separated = loss < SEPARATED_LOSS * parts.coef[0].size
+            self.sharpens = bool(problem.effects) or loss < SEPARATED_LOSS * parts.coef[0].size
 
-    def _shrinkage(self, parts: SimpleNamespace) -> Floats:
-        """Return the share of a shift in each cluster's fit that its random effect takes up."""
-        return 1 / (1 + (parts.noise / parts.level_std) ** 2 / self.sizes)
+    def _posterior(
+        self, problem: Problem, parts: SimpleNamespace, k: int = 0
+    ) -> tuple[Target, Curvature, Callable[[Floats], None]]:
+        """Return the coefficients' target, about its curvature, and a function to move them.
 
-    def _moved(self, problem: Problem, parts: SimpleNamespace, coef: Floats) -> SimpleNamespace:
-        levels = parts.levels
-        if problem.clustering:
-            levels = levels - self._shrinkage(parts)[:, None] * ((coef - parts.coef) @ self.means.T)
-        return SimpleNamespace(coef=coef, levels=levels, entries=parts.entries)
-
-    def _move(self, problem: Problem, parts: SimpleNamespace, coef: Floats) -> None:
-        parts.levels[:] = self._moved(problem, parts, coef).levels
-        parts.coef[:] = coef
-
-    def _posterior(self, problem: Problem, parts: SimpleNamespace) -> tuple[Target, Curvature]:
-        """Return the coefficients' target, and about its curvature."""
+        The effects of grouping `k` move with them.
+        """
         penalty, noises = problem.prior.penalty(parts), problem.noises(parts)
-        clustering, variances = problem.clustering, parts.noise[..., None] ** 2
+        effects, variances = problem.effects, parts.noise[..., None] ** 2
+        if effects:
+            own, precision = self.absorbed[k], precision_of(parts.roots[:, k])
+            blocks, slopes = (
+                Blocks(own.information, precision * variances),
+                problem.slopes(parts.entries),
+            )
+
+        def moved(coef: Floats) -> SimpleNamespace:
+            levels = parts.levels.copy("F")
+            if effects:
+                effects.split(levels)[k] -= blocks.solve(own.times(coef - parts.coef))
+            return SimpleNamespace(coef=coef, levels=levels, entries=parts.entries)
+
+        def move(coef: Floats) -> None:
+            parts.levels[:], parts.coef[:] = moved(coef).levels, coef
 
         def target(coef: Floats) -> tuple[Floats, Floats]:
-            moved, pull = self._moved(problem, parts, coef), penalty.times(coef)
-            fits, scores = problem.fit(problem.linear(moved), noises)
+            new, pull = moved(coef), penalty.times(coef)
+            fits, scores = problem.fit(problem.linear(new), noises)
             height = fits.sum(axis=1) - 0.5 * np.sum(pull * coef, axis=(1, 2))
             gradient = problem.matrix.transposed(parts.entries, scores) - pull
-            if clustering:
-                pull = moved.levels / parts.level_std[..., None] ** 2
-                height -= 0.5 * np.sum(pull * moved.levels, axis=(1, 2))
-                shifts = self._shrinkage(parts)[:, None] * (clustering.sums(scores) - pull)
-                gradient -= shifts @ self.means
+            if effects:
+                levels = np.ascontiguousarray(effects.split(new.levels)[k])
+                pull = precision[:, None] @ levels
+                height -= 0.5 * np.sum(pull * levels, axis=(1, 2, 3))
+                gradient -= own.transposed(blocks.solve(effects.collect(k, scores, slopes) - pull))
             return height, gradient
 
         if problem.is_dual:
-            return target, Dual(self.curvature / parts.noise.mean(), penalty)
+            return target, Dual(self.curvatures[0] / parts.noise.mean(), penalty), move
         shared = penalty.dense()
-        if clustering:
-            between = self.sizes * (1 - self._shrinkage(parts)) / variances[:, 0]
-            shared += (self.means.T * between[:, None]) @ self.means
-        n_blocks = len(self.curvature) // parts.coef.shape[2]
+        if effects:
+            shared += (own.between - gram_of(blocks.whiten(own.sums))) / variances
+        n_blocks = len(self.curvatures[k]) // parts.coef.shape[2]
         each = np.kron(np.eye(n_blocks), shared) if n_blocks > 1 else shared
-        return target, Primal(self.curvature / variances + each)
+        return target, Primal(self.curvatures[k] / variances + each), move
 
     def update(self, problem: Problem, parts: SimpleNamespace, rng: np.random.Generator) -> None:
         if _is_integrated(problem):
             dual_step(problem, parts, rng)
         else:
-            moved = self.hamiltonian.step(*self._posterior(problem, parts), parts.coef, rng)
-            self._move(problem, parts, moved)
+            for k in range(len(self.curvatures)):
+                target, curvature, move = self._posterior(problem, parts, k)
+                move(self.hamiltonian.step(target, curvature, parts.coef, rng))
             if problem.prior.shrinks:  # Extra terms are few beside the rows.
                 _stretch(problem, parts, rng)
-            if self.is_separated:
+            if self.sharpens:
                 _sharpen(problem, parts, rng)
-            if problem.clustering:
-                draw_effects(problem, parts, self.reference, rng)
+            if problem.effects:
+                draw_effects(problem, parts, self._approximation(problem, parts), rng)
             if problem.outcome.has_noise:
                 _draw_noise(problem, parts, rng)
         problem.prior.update(parts, rng)
 
+    def _approximation(self, problem: Problem, parts: SimpleNamespace) -> Approximation | None:
+        if problem.outcome.is_gaussian:
+            return None
+        if self.about is None:
+            self.about = Approximation(problem, parts)
+        elif self.is_tuning:
+            self.about.learn(problem, parts)
+        self.is_tuning = False
+        return self.about
+
     def tune(self) -> None:
         self.hamiltonian.tune()
+        self.is_tuning = True
 
 
 def _is_integrated(problem: Problem) -> bool:
@@ -242,14 +268,20 @@ def _stretch(problem: Problem, parts: SimpleNamespace, rng: np.random.Generator)
 
 
 def _sharpen(problem: Problem, parts: SimpleNamespace, rng: np.random.Generator) -> None:
-    """Scale all the coefficients, which separated classes leave to the prior's long tail."""
-    linear, own = problem.linear(parts), problem.matrix.times(parts.entries, parts.coef)
+    """Scale the whole linear predictor, which rows may hold loosely: they may be separated, or
+    their random effects may grow with the coefficients."""
+    linear, scale = problem.linear(parts), SPREAD_SCALE * problem.outcome.scales.row_noise
     squares = np.sum(parts.coef * problem.prior.penalty(parts).times(parts.coef), axis=(1, 2))
+    spreads = np.linalg.norm(parts.roots, axis=3).reshape(len(linear), -1) / scale
 
     def height(factor: Floats) -> Floats:
-        fits = problem.fit(linear + (factor - 1)[:, None, None] * own, parts.noise)[0].sum(axis=1)
-        return fits - 0.5 * factor**2 * squares + parts.coef[0].size * np.log(factor)
+        fits = problem.fit(factor[:, None, None] * linear, parts.noise)[0].sum(axis=1)
+        fits -= np.log1p((factor[:, None] * spreads) ** 2).sum(axis=1) + 0.5 * factor**2 * squares
+        return fits + (parts.coef[0].size + spreads.shape[1]) * np.log(factor)
 
-    factor = np.exp(rng.standard_normal(len(own)) / math.sqrt(parts.coef[0].size))
-    accept = accepted(height(factor) - height(np.ones(len(own))), rng)
-    parts.coef[accept] *= factor[accept, None, None]
+    # Separated rows leave it to the prior. Others know it to about a root of their number.
+    count = parts.coef[0].size * (problem.n_rows / parts.coef[0].size) ** rng.random(len(linear))
+    factor = np.exp(2 * rng.standard_normal(len(linear)) / np.sqrt(count))
+    factor = np.where(accepted(height(factor) - height(factor**0), rng), factor, 1.0)
+    for each in (parts.coef, parts.levels, parts.roots):
+        each.T[:] *= factor

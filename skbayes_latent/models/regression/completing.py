@@ -6,13 +6,14 @@ from types import SimpleNamespace
 import numpy as np
 
 from skbayes_latent._typing import Floats
+from skbayes_latent.models.gaussian.effects import Clustering
 from skbayes_latent.models.predictive.blocks import Query
 from skbayes_latent.models.predictive.predictive import Predictive, shuffled
 from skbayes_latent.models.regression import priors
 from skbayes_latent.models.regression.answers import Regression
 from skbayes_latent.models.regression.gap_step import GapStep
 from skbayes_latent.models.regression.matrix import ModelMatrix
-from skbayes_latent.models.regression.problem import Clustering, Problem
+from skbayes_latent.models.regression.problem import Problem, RandomEffects
 from skbayes_latent.models.simd.lanes import WIDTH
 
 N_WARMUP = 20
@@ -42,16 +43,17 @@ class Completions:
         return np.where(is_drawn, np.quantile(draws, probabilities, 0, method="inverted_cdf"), ends)
 
     def _chains(self, query: Query, n_packs: int, length: int, rng: np.random.Generator) -> Floats:
-        fit, missing, query = self.fit, np.isnan(query.values), self.table.with_traits(query)
+        fit, missing = self.fit, np.isnan(query.values)
+        table, query = self.table.seeing(query, int(rng.integers(2**63)))
         draws = np.tile(query.values[missing].astype(float), (n_packs, length, WIDTH, 1))
         left = np.isnan(query.values)[missing]
         if not left.any():
             return draws.reshape(n_packs * length * WIDTH, -1)
         # Each row is a cluster of its own, whose random effect the stored draws give.
         matrix, known = ModelMatrix(fit.design, fit.standard, query.values), ~np.isnan(self.y)
-        rows = Clustering(np.arange(len(query)), len(query))
+        rows = RandomEffects([Clustering(np.arange(len(query)), len(query))], fit.slopes)
         problem = Problem(matrix, np.nan_to_num(self.y), fit.outcome, priors.Flat(), rows, known)
-        step = GapStep(self.table, query, problem)
+        step = GapStep(table, query, problem)
         state, parts = (
             each.split(each.lane_zeros(), "F") for each in (step.layout, problem.layout)
         )
@@ -75,4 +77,6 @@ class Completions:
     def _choose(self, parts: SimpleNamespace, query: Query, rng: np.random.Generator) -> None:
         chosen = rng.integers(len(self.fit.coef), size=WIDTH)
         parts.coef[:], parts.noise[:] = self.fit.coef[chosen], self.fit.noise[chosen]
-        parts.levels[:] = self.fit.offsets(query.groups, chosen)
+        if query.groups is not None:
+            effects = self.fit.effects(query.groups, chosen)
+            parts.levels[:] = effects.reshape(parts.levels.shape, order="F")

@@ -77,9 +77,9 @@ class IntegratedDensity(Density):
 
     def record(self, positions: Floats) -> Draws:
         coef, noise = self.layout.split(positions).coef, self._noise(positions)
-        return {"coef": coef, "noise": noise, "level_std": 0 * noise}
+        return {"coef": coef, "noise": noise, "covariances": np.zeros((len(noise), 0, 1, 1))}
 
     def snapshot(self, positions: Floats) -> Draws:
         draws = self.record(positions)
-        draws["levels"] = draws["coef"][..., :0]
+        draws |= {"levels": draws["coef"][..., :0], "roots": draws["covariances"]}
         return {f"answer {name}": each for name, each in draws.items()}

@@ -12,10 +12,10 @@ from skbayes_latent.models.outcomes.base import Outcome
 from skbayes_latent.models.predictive.predictive import Predictive
 from skbayes_latent.models.regression import density
 from skbayes_latent.models.regression.answers import KEPT_DRAWS, Regression, recentred
-from skbayes_latent.models.regression.matrix import ModelMatrix
 from skbayes_latent.models.regression.move import KEPT, RegressionMove
 from skbayes_latent.models.regression.pilots import run_pilots
 from skbayes_latent.models.regression.preparing import MOST_LEARNED, Setup, Task, UserDesign
+from skbayes_latent.models.regression.problem import Problem
 from skbayes_latent.models.sampling.driver import Plan, Result, Sampling, sample, stock_plan
 from skbayes_latent.models.simd.lanes import WIDTH
 from skbayes_latent.models.table.gaussian_move import centre_of
@@ -51,19 +51,20 @@ def fit_regression(
     table, completer, outcome = setup.table, None, task.outcome
     if sampling.moves is None:
         choices, outcome = run_pilots(setup)
-        move = setup.move(choices, N_WARMUP)
+        move = setup.move(
+            choices, N_WARMUP * (1 + bool(setup.own.effects and not choices.outcome.is_gaussian))
+        )
         result = sample(move, _plan(setup, move, sampling), sampling.reseeded(rng))
         table = _learned(setup, result, rng) if move.completion else table
         if move.completion and move.analysis:
-            matrix = move.completion.gaps.problem.matrix
-            completer = _kept(result.draws, "model", matrix, choices.outcome)
+            completer = _kept(result.draws, "model", move.completion.gaps.problem, choices.outcome)
     else:
         query = setup.query.take(setup.rows)
         model = density.IntegratedDensity.over(setup.own, table, query, rng)
         plan = stock_plan(model.layout.size, sampling.n_walkers, sampling.n_draws)
         plan = replace(plan, stride=max(1, plan.n_draws // 8))
         result = sample(model, plan, sampling.reseeded(rng))
-    answers = _kept(result.draws, "answer", setup.own.matrix, outcome)
+    answers = _kept(result.draws, "answer", setup.own, outcome)
     answers = answers._replace(coef=recentred(answers.coef, np.concatenate(result.draws["coef"])))
     shrinks = task.prior == "auto" and not setup.is_auto
     return Fit(table, answers, completer, result, setup.settled, shrinks)
@@ -94,7 +95,8 @@ def _plan(setup: Setup, move: RegressionMove, sampling: Sampling) -> Plan:
 def _work(move: RegressionMove, n_components: int) -> float:
     """Return about the operations of one pack's sweep."""
     (n_rows, size), problem = move.problem.matrix.fixed.shape, move.problem
-    rows = n_rows * problem.outcome.n_outputs * (300 + 10 * size) * (3 if problem.clustering else 1)
+    n_effects = math.prod(problem.layout.shapes["roots"][:2])
+    rows = n_rows * problem.outcome.n_outputs * (300 + 10 * size) * (1 + 2 * n_effects)
     work = 1e6 + rows + size * min(size, n_rows) ** 2
     if not move.completion:
         return work
@@ -123,14 +125,16 @@ def _learned(setup: Setup, result: Result, rng: np.random.Generator) -> Predicti
     return Predictive(model._replace(draws=draws.at(chosen), centre=centre))
 
 
-def _kept(draws: Draws, stage: str, matrix: ModelMatrix, outcome: Outcome) -> Regression:
+def _kept(draws: Draws, stage: str, problem: Problem, outcome: Outcome) -> Regression:
     """Return `KEPT_DRAWS` of a stage's snapshots."""
-    coef, noise, level_std, levels = (
+    coef, noise, roots, levels = (
         np.concatenate(draws[f"{stage} {name}"].swapaxes(0, 1)) for name in KEPT
     )
     chosen = np.linspace(0, len(coef) - 1, min(len(coef), KEPT_DRAWS)).astype(int)
     every = np.resize(chosen, KEPT_DRAWS)
+    matrix, effects, none = problem.matrix, problem.effects, np.zeros(0, dtype=np.intp)
     return Regression(
         matrix.design, matrix.standard, getattr(outcome, "shape", None),  # type: ignore[arg-type]
-        coef[every], noise[every], level_std[every], levels[chosen].astype(np.float32),
+        coef[every], noise[every], roots[every], levels[chosen].astype(np.float32),
+        *((effects.counts, effects.columns) if effects else (none, none)),
     )  # fmt: skip

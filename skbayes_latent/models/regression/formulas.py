@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from skbayes_latent.models.regression.designs import SimpleTerms
 _QUOTED = re.compile(r"""\bQ\((['"])(.*?)\1\)""")
 _KNOWN = TRANSFORMS.keys() | {"int", "float", "bool"}
 _TICKED = re.compile(r"`([^`]*)`")
+_RANDOM = re.compile(r"(?:^|\+)\s*\(([^()|]*)\|\|?([^()|]*)\)")
 _AS_LEVELS = re.compile(r"""C\((`[^`]*`|Q\((['"]).*?\2\)|\w+)[,)]""")
 
 
@@ -51,9 +53,27 @@ def _strict_levels(data: Any, *args: Any, **options: Any) -> Any:
 _CONTEXT = {"bs": _extended_spline, "C": _strict_levels}
 
 
+def _refuse_random_terms(text: str) -> None:
+    """Translate lme4's `(1 + time | id)`."""
+    if not (terms := _RANDOM.findall(text)):
+        return
+
+    def names(parts: Iterable[str]) -> list[str]:
+        found = (name.strip(" `") for part in parts for name in re.split("[+/:]", part))
+        return list(dict.fromkeys(name for name in found if name not in ("", "0", "1")))
+
+    slopes, groups = map(names, zip(*terms, strict=True))
+    arguments = f"groups={groups[0] if len(groups) == 1 else groups!r}"
+    arguments += f" and slopes={slopes!r}" * bool(slopes)
+    raise ValueError(
+        f"formula has no random terms. Take them out of {text!r}, and pass {arguments}."
+    )
+
+
 def _parse(text: str, names: list[str]) -> Any:
     if not isinstance(text, str):
         raise TypeError(f"formula must be text, such as 'age + np.log(dose)'; got {text!r}.")
+    _refuse_random_terms(text)
     try:
         formula = Formula.from_spec(text, context={"__formulaic_variables_available__": names})
     except (FormulaicError, SyntaxError) as error:

@@ -10,9 +10,10 @@ A walker's `state` holds its gaps as `fills` of the table and as `latent` values
 from types import SimpleNamespace
 
 import numpy as np
+from scipy import sparse
 
 from skbayes_latent._typing import Booleans, Floats, Integers
-from skbayes_latent.models.gaussian.batches import summer
+from skbayes_latent.models.gaussian.effects import Clustering
 from skbayes_latent.models.predictive.blocks import Query
 from skbayes_latent.models.predictive.factor_gaps import FactorGaps
 from skbayes_latent.models.predictive.mixture_gaps import MixtureGaps
@@ -62,20 +63,21 @@ class GapStep:
         cells, scales, self.limits = gaps.cells, encoding.scales, gaps.limits_within(MARGIN)
         self.fill_rows, fill_columns = map(np.copy, np.nonzero(gaps.missing))
         self.sources = table.trait_sources(query)
-        is_trait = np.isin(fill_columns, clusters.traits.columns if clusters else [])
-        self.units: Integers | None = None
-        """(row): rows that share the gap of a cluster-level column share a decision"""
-        if query.groups is not None and is_trait.any():
-            shares = np.isin(np.arange(len(query)), self.fill_rows[is_trait])
-            keys = np.where(shares, -1 - query.groups, np.arange(len(query)))
-            self.units = np.unique(keys, return_inverse=True)[1]
+        is_trait = np.isin(fill_columns, clusters.trait_columns if clusters else [])
+        self.units: Clustering | None = None
+        """Rows that share the gap of a cluster-level column share a decision."""
+        if is_trait.any():
+            links = self.fill_rows, self.fill_rows[self.sources]
+            graph = sparse.coo_array((np.ones(len(self.sources)), links), (len(query),) * 2)
+            count, units = sparse.csgraph.connected_components(graph, directed=False)
+            self.units = Clustering(units.astype(np.intp), count)
 
         self.is_dense = isinstance(gaps, MixtureGaps)
         is_free = ~is_trait[gaps.number_places] & ~encoding.relations.involved[cells.columns]
         self.free = np.flatnonzero(is_free & self.is_dense)
         """The numeric cells that `tilted` moves."""
         is_straight = (np.diff(scales.back.starts) == 2) & np.isnan(scales.supports[:, 0])
-        is_straight &= problem.matrix.is_linear[encoding.numeric] & ~encoding.graded
+        is_straight &= problem.is_linear[encoding.numeric] & ~encoding.graded
         self.is_linear = is_straight[cells.columns[self.free]]
         """Which of those enter the matrix as they are. They are neither rounded nor clipped."""
         self.chosen = ChosenGaps(gaps.batch, cells.slots[self.free])
@@ -207,7 +209,7 @@ class GapStep:
         if self.units is None:
             accept = accepted(logs, rng)
         else:
-            accept = accepted(summer(self.units, int(self.units.max()) + 1) @ logs, rng)[self.units]
+            accept = accepted(self.units.sums(logs.T).T, rng)[self.units.groups]
         self._adopt(accept.T, state, parts, new)
         chosen, rows = accept.astype(float), np.arange(len(accept))
         for source, target in zip(new_fit, fit, strict=True):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skbayes_latent._typing import Booleans, Floats, Integers
+from skbayes_latent.models.gaussian.effects import Clustering
 from skbayes_latent.models.predictive.blocks import gap_numbers
 from skbayes_latent.models.regression.designs import Design, SimpleTerms
 from skbayes_latent.models.regression.formulas import FormulaFiller
@@ -100,6 +101,11 @@ class ModelMatrix:
             counts += 2 * self.formula.uses[:, computed].any(axis=1)
         return counts <= 1
 
+    def plain_columns(self, places: Integers) -> Integers:
+        """Return the table's columns that are, as they stand, at these places of the matrix."""
+        own = self._simple.take(places - self.standard.intercept)
+        return own.columns[0, own.is_plain]
+
     def plain_cells(self, rows: Integers, columns: Integers) -> Integers:
         """Return the varying cell of each of these gaps of linear columns; -1 if it has none."""
         terms, width = np.full(self.values.shape[1], -1), self.fixed.shape[1]
@@ -127,6 +133,20 @@ class ModelMatrix:
         matrix[self.cells] = entries
         return matrix
 
+    def column(self, entries: Floats, place: int) -> Floats:
+        """Return one column of each walker's matrix, shaped (walker, 1, row)."""
+        result, own = (
+            self.fixed[:, place, None].repeat(len(entries), axis=1),
+            self._by_column[place],
+        )
+        result[self.cells.rows[own]] = entries.T[own]
+        return result.T[:, None]
+
+    @cached_property
+    def _by_column(self) -> list[Integers]:
+        ends = np.bincount(self.cells.columns, minlength=self.fixed.shape[1]).cumsum()
+        return np.split(np.argsort(self.cells.columns, kind="stable"), ends[:-1])
+
     def times(self, entries: Floats, coef: Floats) -> Floats:
         """Take `coef` shaped (walker, output, column) to (walker, output, row)."""
         return _product(self.fixed, *self.cells, entries, coef)
@@ -134,6 +154,15 @@ class ModelMatrix:
     def transposed(self, entries: Floats, weights: Floats) -> Floats:
         """Take `weights` shaped (walker, output, row) to (walker, output, column)."""
         return _product(self.fixed.T, self.cells.columns, self.cells.rows, entries, weights)
+
+    def cluster_sums(self, entries: Floats, weights: Floats, clustering: Clustering) -> Floats:
+        """Return each cluster's sum of rows times `weights`, shaped (walker, column, cluster)."""
+        result = lane_zeros(clustering.n_groups, self.fixed.shape[1])
+        _cluster_sums(
+            self.fixed, self.cells, side_by_side(entries), side_by_side(weights[:, 0]),
+            clustering.groups, result,
+        )  # fmt: skip
+        return result.T
 
     @cached_property
     def _fixed_gram(self) -> Floats:
@@ -235,3 +264,16 @@ def _half_gram(fixed: Floats, cells: Cells, all_entries: Floats, result: Floats)
         for other in range(start, cell):
             target[columns[other]] += value * entries[other]
         target[columns[cell]] += 0.5 * value * value
+
+
+@kernel
+def _cluster_sums(
+    fixed: Floats, cells: Cells, entries: Floats, weights: Floats, groups: Integers, result: Floats
+) -> None:
+    values, own, sums = view(entries), view(weights), view(result)
+    for n in range(len(fixed)):
+        for j in range(fixed.shape[1]):
+            sums[groups[n], j] += own[n] * fixed[n, j]
+    for cell in range(len(values)):
+        n = cells.rows[cell]
+        sums[groups[n], cells.columns[cell]] += own[n] * values[cell]

@@ -29,7 +29,7 @@ MOST_OVERRELAXATION = 0.7
 """Drawn gaps hold the coefficients near their last value, and this undoes part of that."""
 MOST_COLLAPSED = 100
 """Terms. With more, one curvature would not serve all walkers."""
-KEPT = ("coef", "noise", "level_std", "levels")
+KEPT = ("coef", "noise", "roots", "levels")
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class RegressionMove(Settling):
         self.layout = Layout(**{name: (each.size,) for name, each in self.layouts.items()})
         self.problem = analysis.problem if analysis else completion.gaps.problem  # type: ignore[union-attr]
         self.monitored = ("coef",) + ("noise",) * self.problem.outcome.has_noise
-        self.monitored += ("level_std",) * bool(self.problem.clustering)
+        self.monitored += ("covariances",) * bool(self.problem.effects)
 
     def split(self, positions: Floats) -> SimpleNamespace:
         """Return the parts of `analysis`, `model` and `state`, and the `table`'s positions."""
@@ -162,12 +162,16 @@ class RegressionMove(Settling):
         own = self.split(positions)
         parts = own.model if self.completion else own.analysis
         sizes = np.sqrt(np.sum(parts.coef**2, axis=(1, 2)))
-        spreads = parts.noise + parts.level_std * bool(self.problem.clustering)
+        spreads = parts.noise + np.linalg.norm(parts.roots, axis=3).reshape(len(sizes), -1)
         return np.log(np.c_[sizes + parts.noise[:, 0], parts.noise, spreads])
 
     def record(self, positions: Floats) -> Draws:
         parts = self.split(positions).answer
-        return {name: getattr(parts, name) for name in KEPT[:-1]}
+        return {
+            "coef": parts.coef,
+            "noise": parts.noise,
+            "covariances": parts.roots @ parts.roots.mT,
+        }
 
     def snapshot(self, positions: Floats) -> Draws:
         own = self.split(positions)

@@ -31,7 +31,7 @@ def run_pilots(setup: Setup) -> tuple[Choices, Outcome]:
     task, size = setup.task, setup.own.matrix.fixed.shape[1]
     most = min(extras.MOST_AUXILIARY, int(setup.n_rows / 2))
     choices = Choices(setup.main_effects(task.unnamed, most), task.outcome)
-    if not (setup.is_auto and (setup.completes or setup.is_robust)):
+    if not (setup.is_auto and (setup.completes or setup.is_shaped)):
         return choices, task.outcome
     rng = np.random.default_rng(0)
     for n_searches in range(N_SEARCHES + 1):
@@ -43,7 +43,7 @@ def run_pilots(setup: Setup) -> tuple[Choices, Outcome]:
         if not (found := _search(setup, move.gaps.problem, own)).columns.size:
             break
         choices = replace(choices, extras=choices.extras.join(found))
-    if not setup.is_robust:
+    if not setup.is_shaped:
         return choices, task.outcome
     for _ in range(N_SHAPINGS if move.completion else 0):
         outcome = _shaped(move.gaps.problem, own.model, setup.known, SHAPED_ROWS * size)
@@ -63,7 +63,7 @@ def _run(move: RegressionMove, rng: np.random.Generator) -> SimpleNamespace:
     positions = move.start(WIDTH, rng)
     for step in itertools.count(1):
         move.update(positions, rng)
-        if not (move.completion and move.tune(positions, step)):
+        if not ((move.completion or move.problem.effects) and move.tune(positions, step)):
             break
     return move.split(positions)
 
@@ -94,7 +94,7 @@ def _shaped(problem: Problem, parts: SimpleNamespace, known: Booleans, fewest: i
     rows, own = _some(known), SimpleNamespace(**vars(parts))
     if len(rows) < fewest:
         return Normal()
-    if not problem.clustering:  # Random effects suit only the coefficients they were drawn with.
+    if not problem.effects:  # Random effects suit only the coefficients they were drawn with.
         own.coef = np.broadcast_to(parts.coef.mean(axis=0), parts.coef.shape)
     residuals = problem.y - problem.linear(own)[0, 0]
     return Normal(fit_shape(problem.matrix.dense(parts.entries[0])[rows], residuals[rows]))

@@ -6,24 +6,26 @@ Whatever is random here has a fixed seed, so it is the same for every caller's s
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
 from skbayes_latent._typing import Booleans, Floats, Integers
 from skbayes_latent.models.columns.encoding import describe_columns, indicator_encoding
 from skbayes_latent.models.gaussian.batches import SPARE_ROWS
+from skbayes_latent.models.gaussian.effects import Clustering
 from skbayes_latent.models.gaussian.rows import pattern_order
 from skbayes_latent.models.outcomes.base import Outcome
 from skbayes_latent.models.predictive.blocks import Query
 from skbayes_latent.models.predictive.predictive import Predictive
-from skbayes_latent.models.regression import density, extras, priors
+from skbayes_latent.models.regression import density, extras, priors, slopes
 from skbayes_latent.models.regression.designs import PlainDesign, SimpleTerms
 from skbayes_latent.models.regression.extras import Extended
 from skbayes_latent.models.regression.formulas import FormulaDesign
 from skbayes_latent.models.regression.gap_step import GapStep
 from skbayes_latent.models.regression.matrix import ModelMatrix, Standard
 from skbayes_latent.models.regression.move import Analysis, Completion, RegressionMove
-from skbayes_latent.models.regression.problem import GRAM_FLOOR, Clustering, Problem
+from skbayes_latent.models.regression.problem import GRAM_FLOOR, Problem, RandomEffects
 from skbayes_latent.models.regression.table_chain import HeldTable, LearnedTable
 from skbayes_latent.models.sampling.driver import Sampling
 from skbayes_latent.models.simd.lanes import WIDTH
@@ -53,6 +55,8 @@ class Task:
     """(column): whether the user's model reads it"""
     unnamed: Booleans
     """(column): whether it only informs the gaps"""
+    slopes: dict[int, Any]
+    """The columns whose effect differs by cluster, and their names."""
 
 
 @dataclass(frozen=True)
@@ -90,13 +94,24 @@ class Setup:
             self.table, self.query, make_design, places[order]
         )
         self.n_rows = task.outcome.effective_rows(self.y[self.known])
+        own_slopes, self.slopes = (
+            self._choose_slopes() if task.data.groups is not None else (order[:0],) * 2
+        )
+        """The completion's."""
+        self.has_more_slopes = len(self.slopes) > len(own_slopes)
+        self.draws_y |= self.has_more_slopes
+        self.completes |= self.has_more_slopes
         self.rows = np.flatnonzero(self.known | self.draws_y)
         """Those of the analysis."""
         if self.completes and (exact := self._exact_rows()) is not None:
             self.rows, self.completes, self.draws_y = exact, False, False
-        self.own = self._problem(self.design, self.terms, task.outcome, self.rows, task.prior)
+        self.own = self._problem(
+            self.design, self.terms, task.outcome, self.rows, task.prior, own_slopes
+        )
         self.is_auto = task.prior == "auto" and not self.own.prior.shrinks
-        self.is_robust = self.is_auto and task.outcome.is_gaussian
+        self.is_shaped = self.is_auto and task.outcome.is_gaussian
+        """Whether the noise may be given a shape."""
+        self.is_robust = self.is_shaped and self.own.layout.shapes["roots"][0] <= 1
 
     def _fit_table(self, data: Data, sampling: Sampling) -> None:
         """Fit X alone. If the walkers are to learn it again, this gives its link and a start."""
@@ -139,6 +154,7 @@ class Setup:
         outcome: Outcome,
         rows: Integers,
         name: str,
+        columns: Integers,
     ) -> Problem:
         standard, known = Standard.robust(terms, self.task.intercept), self.known[rows]
         prior: priors.Prior = priors.Flat() if name == "flat" else priors.Ridge(standard)
@@ -151,21 +167,55 @@ class Setup:
         if name == "flat":
             given = matrix.dense(np.full(len(matrix.cells.rows), np.nan))[known]
             priors.refuse_improper(given[:, int(standard.intercept) :], standard.intercept)
-        every = self.query.groups
-        clustering = None if every is None else Clustering(every[rows], int(every.max()) + 1)
-        return Problem(matrix, np.nan_to_num(self.y[rows]), outcome, prior, clustering)
+        return Problem(
+            matrix, np.nan_to_num(self.y[rows]), outcome, prior, self._effects(rows, columns)
+        )
+
+    def _effects(self, rows: Integers, columns: Integers) -> RandomEffects | None:
+        if self.query.groups is None:
+            return None
+        clusterings = [Clustering(own[rows], int(own.max()) + 1) for own in self.query.groups.T]
+        return RandomEffects(clusterings, columns)
+
+    def _choose_slopes(self) -> tuple[Integers, Integers]:
+        """Return the analysis's random slopes, and the completion's.
+
+        Where none are named, a sandwich allows for slopes that differ. Any other analysis gets
+        those that clearly do. Gaps of y are drawn under them, since people leave by their course.
+        """
+        task, groups, known = self.task, self.query.groups, self.known
+        standard = Standard.robust(self.terms, task.intercept)
+        named = slopes.named_slopes(self.design, standard, task.slopes, self.query.values.shape[1])
+        if (
+            groups is None
+            or task.slopes
+            or task.prior != "auto"
+            or self.n_rows < priors.ROWS_PER_TERM * len(standard.terms)
+        ):
+            return named, named
+        clear, likely = slopes.differing_slopes(
+            self.design,
+            standard,
+            standard.apply(self.terms[known]),
+            self.scores[known],
+            groups[known],
+            is_number=task.outcome.is_gaussian,
+        )
+        own = named if task.outcome.is_gaussian and groups.shape[1] == 1 else clear
+        return own, own if known.all() else np.union1d(own, likely)
 
     def move(self, choices: Choices, n_sweeps: float) -> RegressionMove:
         if not self.completes:
             return RegressionMove(None, Analysis(self.own, self.is_robust), n_sweeps)
         problem, has_extras = self.own, bool(choices.extras.columns.size)
-        if has_extras or len(self.rows) < len(self.y):
+        if has_extras or self.has_more_slopes or len(self.rows) < len(self.y):
             problem = self._problem(
                 Extended(self.design, choices.extras) if has_extras else self.design,
                 np.hstack([self.terms, choices.extras.matrix(self.completed)]),
                 choices.outcome,
                 np.arange(len(self.y)),
                 "auto" if has_extras else self.task.prior,
+                self.slopes,
             )
         known = None if self.known.all() else self.known
         problem = replace(problem, outcome=choices.outcome, known=known)
@@ -177,7 +227,7 @@ class Setup:
         if self.prepared:
             encoded, count = self.prepared.table, self.prepared.n_components
             table = LearnedTable(self.table, encoded, gaps.gaps.batch, count)
-        if has_extras or self.is_robust or self.draws_y:
+        if has_extras or self.is_shaped or self.draws_y:
             rows, columns = problem.matrix.cells
             cells = np.isin(rows, self.rows) & (columns < self.own.matrix.fixed.shape[1])
             analysis = Analysis(self.own, self.is_robust, np.flatnonzero(cells), self.draws_y)

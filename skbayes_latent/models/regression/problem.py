@@ -5,10 +5,9 @@ from functools import cached_property
 from types import SimpleNamespace
 
 import numpy as np
-from scipy import sparse
 
 from skbayes_latent._typing import Booleans, Floats, Integers
-from skbayes_latent.models.gaussian.batches import summer
+from skbayes_latent.models.gaussian.effects import Clustering, nestings
 from skbayes_latent.models.outcomes.base import Outcome
 from skbayes_latent.models.outcomes.noise import sizes
 from skbayes_latent.models.regression.matrix import ModelMatrix
@@ -21,22 +20,69 @@ GRAM_FLOOR = 1e-12
 
 
 @dataclass(frozen=True)
-class Clustering:
-    groups: Integers
-    n_groups: int
+class RandomEffects:
+    """In each grouping, a cluster has an intercept and a slope on each of some terms.
+
+    A grouping's effects are shaped (walker, output, effect, cluster). Methods take those terms'
+    values as `slopes`, each shaped (walker, 1, row).
+    """
+
+    clusterings: list[Clustering]
+    columns: Integers
+    """The terms' places in the matrix."""
+
+    @property
+    def size(self) -> int:
+        return 1 + len(self.columns)
+
+    @property
+    def counts(self) -> Integers:
+        return np.array([each.n_groups for each in self.clusterings])
 
     @cached_property
-    def sizes(self) -> Integers:
-        return np.bincount(self.groups, minlength=self.n_groups)
+    def nestings(self) -> list[tuple[int, int, Clustering]]:
+        return nestings(self.clusterings)
 
-    @cached_property
-    def _members(self) -> sparse.csc_array:
-        return summer(self.groups, self.n_groups)
+    def split(self, levels: Floats) -> list[Floats]:
+        return split_effects(levels, self.counts, self.size)
 
-    def sums(self, values: Floats) -> Floats:
-        """Add up (..., row) to (..., cluster)."""
-        flat = self._members @ values.T.reshape(len(self.groups), -1)
-        return flat.reshape(self.n_groups, *values.shape[-2::-1]).T
+    def spread(self, k: int, effects: Floats, slopes: list[Floats]) -> Floats:
+        """Return what a grouping's effects add to the linear predictors."""
+        groups = self.clusterings[k].groups
+        result = taken(effects[:, :, 0], groups)
+        for place, values in enumerate(slopes, 1):
+            result += taken(effects[:, :, place], groups) * values
+        return result
+
+    def collect(self, k: int, weights: Floats, slopes: list[Floats]) -> Floats:
+        """The transpose of `spread`."""
+        own = self.clusterings[k]
+        result = np.empty((*weights.shape[:2], self.size, own.n_groups), order="F")
+        for place, values in enumerate([weights, *(weights * each for each in slopes)]):
+            result[:, :, place] = own.sums(values)
+        return result
+
+    def information(self, k: int, weights: Floats, slopes: list[Floats]) -> Floats:
+        """Return Z'WZ of each cluster, from `weights` shaped (walker, output, output, row).
+
+        Both axes of the result run over the effects, and within each effect over the outputs.
+        """
+        (n_walkers, n_outputs, *_), count = weights.shape, self.clusterings[k].n_groups
+        result = np.empty((n_walkers, *(n_outputs, self.size) * 2, count), order="F")
+        for output in range(n_outputs):
+            for place, values in enumerate([None, *slopes]):
+                own = weights[:, output] if values is None else weights[:, output] * values
+                result[:, :, :, output, place] = self.collect(k, own, slopes)
+        return result.reshape((n_walkers, n_outputs * self.size, -1, count), order="F")
+
+
+def split_effects(levels: Floats, counts: Integers, size: int) -> list[Floats]:
+    """Return a view of each grouping's effects, from `levels` shaped (walker, output, all)."""
+    ends, lead = size * np.cumsum(counts), levels.shape[:2]
+    return [
+        levels[..., end - size * count : end].reshape((*lead, size, count), order="F")
+        for end, count in zip(ends, counts, strict=True)
+    ]
 
 
 @dataclass(frozen=True)
@@ -46,20 +92,21 @@ class Problem:
     """(row), or (walker, row). It is zero where it is not `known`."""
     outcome: Outcome
     prior: Prior
-    clustering: Clustering | None = None
+    effects: RandomEffects | None = None
     known: Booleans | None = None
     """(row); None if all are"""
 
     @property
     def layout(self) -> Layout:
         """A walker's `parts`: `levels` are random effects, and `entries` those of the matrix."""
-        n_outputs = self.outcome.n_outputs
+        n_outputs, effects = self.outcome.n_outputs, self.effects
+        counts, size = (effects.counts, effects.size) if effects else (np.zeros(0, dtype=int), 1)
         return Layout(
             coef=(n_outputs, self.matrix.fixed.shape[1]),
             noise=(1,),
-            level_std=(1,),
+            roots=(len(counts), size, size),
             penalties=(self.prior.n_penalties,),
-            levels=(n_outputs, self.clustering.n_groups if self.clustering else 0),
+            levels=(n_outputs, size * int(counts.sum())),
             entries=(len(self.matrix.cells.rows),),
         )
 
@@ -75,7 +122,7 @@ class Problem:
     @property
     def is_dual(self) -> bool:
         """Whether steps should cost the cube of the rows, rather than of the columns."""
-        return self.matrix.fixed.shape[1] > self.n_rows and self.clustering is None
+        return self.matrix.fixed.shape[1] > self.n_rows and self.effects is None
 
     def masked(self, values: Floats) -> Floats:
         """Return values shaped (..., row), with zeros where y is not known."""
@@ -83,10 +130,27 @@ class Problem:
 
     def linear(self, parts: SimpleNamespace, entries: Floats | None = None) -> Floats:
         """Return the linear predictors, shaped (walker, output, row)."""
-        result = self.matrix.times(parts.entries if entries is None else entries, parts.coef)
-        if self.clustering:
-            result += taken(parts.levels, self.clustering.groups)
+        entries = parts.entries if entries is None else entries
+        result = self.matrix.times(entries, parts.coef)
+        if effects := self.effects:
+            slopes = self.slopes(entries)
+            for k, own in enumerate(effects.split(parts.levels)):
+                result += effects.spread(k, own, slopes)
         return result
+
+    def slopes(self, entries: Floats) -> list[Floats]:
+        """Return the terms that have random slopes."""
+        return (
+            [self.matrix.column(entries, j) for j in self.effects.columns] if self.effects else []
+        )
+
+    @property
+    def is_linear(self) -> Booleans:
+        """(table column): whether one coefficient, or none, is all that it adds to the predictor"""
+        is_linear = self.matrix.is_linear.copy()
+        if self.effects:
+            is_linear[self.matrix.plain_columns(self.effects.columns)] = False
+        return is_linear
 
     def noises(self, parts: SimpleNamespace, entries: Floats | None = None) -> Floats:
         """Return the noise's size, shaped (walker, row) if it is uneven."""

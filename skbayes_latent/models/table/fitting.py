@@ -12,6 +12,7 @@ from skbayes_latent.models.gaussian.factors import Factors
 from skbayes_latent.models.sampling.driver import Result, Sampling, sample
 from skbayes_latent.models.table import plan, wide
 from skbayes_latent.models.table.calibration import calibrate_numbers, mixture_replicas
+from skbayes_latent.models.table.cluster_fitting import MOST_PACKS
 from skbayes_latent.models.table.factor_move import FactorMove
 from skbayes_latent.models.table.factor_start import start_factors
 from skbayes_latent.models.table.gaussian_move import centre_of
@@ -60,7 +61,7 @@ def fit_table(prepared: Prepared, sampling: Sampling, *, imputing: bool = False)
     rng = np.random.default_rng(sampling.seed)
     if prepared.is_wide:
         return _fit_wide(prepared, sampling, rng)
-    table, clusters, settled = prepared.with_clusters(rng)
+    table, clusters, settled = prepared.with_clusters(rng, 1 if imputing else MOST_PACKS)
     move = plan.table_move(table, prepared.n_components, with_products=imputing)
     steps = plan.table_plan(move, prepared.n_components, sampling)
     result = sample(move, steps, sampling.reseeded(rng))

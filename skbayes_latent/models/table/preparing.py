@@ -14,9 +14,11 @@ from skbayes_latent.models.columns.encoding import Encoding, describe_columns
 from skbayes_latent.models.columns.learning import PILOT_ROWS, Columns, learn_encoding
 from skbayes_latent.models.columns.support import NO_SUPPORT, Support
 from skbayes_latent.models.columns.wide import count_dimensions, wide_encoding
+from skbayes_latent.models.gaussian.batches import Batch
 from skbayes_latent.models.table import wide
 from skbayes_latent.models.table.censoring import Censoring
-from skbayes_latent.models.table.clusters import Clusters, fit_clusters, share_traits
+from skbayes_latent.models.table.cluster_fitting import Clustered
+from skbayes_latent.models.table.clusters import Clusters, share_traits
 from skbayes_latent.models.table.losses import lost_shares
 from skbayes_latent.models.table.move import Encoded
 from skbayes_latent.models.table.sizing import MOST_BLOCKS, choose_size
@@ -30,7 +32,7 @@ class Data:
     categorical: Booleans
     ordered: Booleans
     groups: Integers | None = None
-    """(row): its cluster, numbered from zero"""
+    """(row, grouping): its cluster, numbered from zero"""
     bounds: Floats | None = None
     """(column, 2): what the caller knows of the gaps"""
     row_bounds: Floats | None = None
@@ -45,17 +47,26 @@ class Prepared:
     Without `n_components`, it gets as many as it needs: see `sizing`.
     """
 
+    clustered: Clustered | None
+
     def __init__(self, data: Data, n_components: int | None) -> None:
-        self.data = data
+        self.data, self._asked = data, n_components
         table, rng = data.values, np.random.default_rng(0)
         if data.groups is not None:
-            table, self.traits = share_traits(table, data.groups)
-        self.columns = columns = _columns(data, table)
+            table, self._traits, self._are_constant = share_traits(table, data.groups)
+        self._encode(_columns(data, table), rng)
+        if self.clustered and len(straight := self.clustered.better_straight(self.table.encoding)):
+            straight = straight[~self.columns.censored[straight]]
+            self._encode(replace(self.columns, straight=straight), rng)
+        self.n_components = 1 if self.is_wide else self._asked or self._choose_size(rng)
+
+    def _encode(self, columns: Columns, rng: np.random.Generator) -> None:
+        self.columns, data, table = columns, self.data, columns.table
         is_censored = bool(columns.censored.any())
         self.is_wide = wide.is_wide(
             len(table),
             count_dimensions(columns.shapes, columns.ordered),
-            needs_dense=data.groups is not None or is_censored or (n_components or 1) > 1,
+            needs_dense=data.groups is not None or is_censored or (self._asked or 1) > 1,
         )
         if self.is_wide:
             encoding, first = wide_encoding(table, columns.shapes, columns.ordered), 0
@@ -71,23 +82,34 @@ class Prepared:
         encoding = encoding._replace(scales=encoding.scales._replace(ranges=ranges))
         has_ties = np.array([len(shape.atoms) > 0 for shape in shapes], bool)
         self.table = Encoded(batch, encoding, first, _censoring(encoding, columns), has_ties)
-        self.n_components = 1 if self.is_wide else n_components or self._choose_size(rng)
+        self.clustered = None
+        if data.groups is not None:
+            self.clustered = Clustered.of(
+                encoding,
+                batch,
+                self.table.censoring,
+                table,
+                data.groups,
+                self._traits,
+                self._are_constant,
+            )
 
     def _choose_size(self, rng: np.random.Generator) -> int:
         encoding = self.table.encoding
         numbers = np.arange(encoding.levels.n_dimensions, encoding.n_dimensions)
-        if self.data.groups is not None:  # A trait's other rows would give it away.
-            numbers = numbers[~np.isin(encoding.numeric, self.traits.columns)]
+        if self.clustered:  # A trait's other rows would give it away.
+            numbers = numbers[~np.isin(encoding.numeric, self.clustered.clusters.trait_columns)]
         most_blocks = MOST_BLOCKS if self.data.outcome is None else 1
-        return choose_size(self.with_clusters(rng)[0], numbers, most_blocks, rng)
+        return choose_size(self.with_clusters(rng, 1)[0], numbers, most_blocks, rng)
 
-    def with_clusters(self, rng: np.random.Generator) -> tuple[Encoded, Clusters | None, bool]:
-        """Return the table with new draws of its clusters' levels: see `fit_clusters`."""
-        if self.data.groups is None:
+    def with_clusters(
+        self, rng: np.random.Generator, most_packs: int
+    ) -> tuple[Encoded, Clusters | None, bool]:
+        """Return the table with a new draw of each row's level after it: see `Clustered.fit`."""
+        if not self.clustered:
             return self.table, None, True
-        clusters, batch, settled = fit_clusters(
-            self.table.encoding, self.table.batch, self.data.groups, self.traits, rng
-        )
+        (clusters, levels, settled), batch = self.clustered.fit(rng, most_packs), self.table.batch
+        batch = Batch(np.hstack([batch.rows, levels]), batch.codes, batch.places)
         return replace(self.table, batch=batch), clusters, settled
 
     @cached_property

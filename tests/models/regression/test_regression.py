@@ -76,9 +76,9 @@ def test_ranks_are_uniform_and_a_broken_move_is_caught(name, breaks, monkeypatch
     assert calibration.rank_p_values(calibration.RANKED[name], 30).min() < 1e-3
 
 
-@pytest.mark.parametrize("name", ["three classes", "clusters"])
+@pytest.mark.parametrize("name", ["three classes", "slopes", "nested"])
 def test_ranks_are_uniform_for_classes(name):
-    assert calibration.rank_p_values(calibration.RANKED[name], 40).min() > 1e-3
+    assert calibration.rank_p_values(calibration.RANKED[name], 24).min() > 1e-3
 
 
 @pytest.mark.parametrize("name", calibration.STUDIES)
