@@ -29,6 +29,8 @@ MOST_OVERRELAXATION = 0.7
 """Drawn gaps hold the coefficients near their last value, and this undoes part of that."""
 MOST_COLLAPSED = 100
 """Terms. With more, one curvature would not serve all walkers."""
+PLAIN_EVERY = 3
+"""Beside the collapsed step, the plain one is needed only where that has stuck."""
 KEPT = ("coef", "noise", "roots", "levels")
 
 
@@ -129,7 +131,16 @@ class RegressionMove(Settling):
                 own.state, own.model, packs, rng, linear_are_drawn=bool(self.collapsed)
             )
             self.table.update(own.table, self.gaps, own.state, rng)
-            self.step.update(self.gaps.problem, own.model, rng)
+            problem = self.gaps.problem
+            if (
+                self.collapsed
+                and self.traces
+                and not problem.effects
+                and self.gaps.n_steps % PLAIN_EVERY
+            ):
+                problem.prior.update(own.model, rng)
+            else:
+                self.step.update(problem, own.model, rng)
         if self.analysis:
             self.analyst.update(self._analysed(self.analysis, own, rng), own.analysis, rng)
 
