@@ -22,7 +22,7 @@ class BayesianMissingClassifier(ClassifierMixin, SupervisedEstimator):
 
     Parameters
     ----------
-    formula, groups, predictor_model, fit_intercept, moves
+    formula, groups, slopes, predictor_model, fit_intercept, moves
         As for `BayesianMissingRegressor`.
     prior : {"auto", "ridge", "flat"}, default="auto"
         ``"auto"`` is weak from two rows a term on, and keeps separated or rare classes finite.
@@ -38,8 +38,8 @@ class BayesianMissingClassifier(ClassifierMixin, SupervisedEstimator):
     coef_names_ : ndarray of shape (n_coefficients,)
     intercept_ : ndarray of shape (1,) or (n_classes,)
     posterior_ : dict of ndarray of shape (n_walkers, n_draws, ...)
-        ``coef`` and ``intercept``, with an axis of classes if there are more than two, and with
-        `groups` also ``group_std``.
+        ``coef`` and ``intercept``, with an axis of classes if there are more than two, and the
+        random effects' rows of `summary`.
     converged_ : bool
     n_iter_ : int
     categories_, passthrough_, feature_importances_, n_features_in_, feature_names_in_

@@ -44,9 +44,10 @@ class BayesianImputer(TableCompleter):
         classical normal model, and much the quickest.
     categorical_features : list of str, int or bool, default=None
         Numeric columns that hold category codes: names, positions, or one flag a column.
-    groups : str or int, default=None
-        The column that names each row's cluster, such as a pupil's school. Each cluster gets its
-        own level, and a column that is constant within clusters gets one value a cluster.
+    groups : str, int or list, default=None
+        The column that names each row's cluster, such as a pupil's school, or several for nested
+        or crossed clusters. Each cluster gets its own intercepts, and its own slopes where those
+        differ. A column that is constant within clusters gets one value a cluster.
     passthrough : list of str, int or bool, default=None
         More columns to carry along unchanged. They are not filled, and inform no fill.
     derived : dict, default=None
@@ -242,7 +243,8 @@ class BayesianImputer(TableCompleter):
     def transform(self, X: Any) -> Any:
         """Fill each gap with its posterior mean, or its likeliest level.
 
-        A row's result depends on that row alone, and its gaps may have any pattern.
+        A row's gaps may have any pattern. Its result depends on that row alone, and with `groups`
+        on the other rows of its clusters.
 
         Returns
         -------

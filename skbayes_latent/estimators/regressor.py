@@ -28,8 +28,12 @@ class BayesianMissingRegressor(RegressorMixin, SupervisedEstimator):
         The right-hand side, in formulaic's syntax: ``"age + np.log(dose) + arm * sex"``. Gaps are
         drawn in agreement with it. Columns that it does not name inform the gaps at `fit`, but
         `predict` does not read them.
-    groups : str or int, default=None
-        The column that names each row's cluster. Each cluster gets its own shrunken intercept.
+    groups : str, int or list, default=None
+        The column that names each row's cluster, or several for nested or crossed clusters. Each
+        cluster gets a random intercept.
+    slopes : list of str or int, default=None
+        The columns whose effect differs by cluster. They get random slopes, which may be
+        correlated with the intercept.
     predictor_model : {"joint", "independent"}, default="joint"
         ``"joint"`` is the model of `BayesianImputer`. ``"independent"`` gives each gap a fixed
         normal prior with its column's observed mean and standard deviation.
@@ -60,7 +64,8 @@ class BayesianMissingRegressor(RegressorMixin, SupervisedEstimator):
     intercept_ : float
     noise_std_ : float
     posterior_ : dict of ndarray of shape (n_walkers, n_draws, ...)
-        ``coef``, ``intercept`` and ``noise_std``, and with `groups` also ``group_std``.
+        ``coef``, ``intercept`` and ``noise_std``, and the random effects' rows of `summary`, such
+        as ``group_std``, ``slope_std[time]`` and ``slope_corr[time]``.
     converged_ : bool
         Whether every effective sample size reached 100, with an R-hat of at most 1.1, and the
         model of X settled.
