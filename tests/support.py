@@ -1,9 +1,12 @@
 """Tables with known answers, and comparisons in Monte Carlo errors."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 from numpy.testing import assert_array_less
 from scipy.special import ndtri
+from sklearn.exceptions import ConvergenceWarning
 
 from skbayes_latent import BayesianImputer, BayesianMissingClassifier, BayesianMissingRegressor
 
@@ -54,6 +57,15 @@ def mixed_frame(n_rows=300, seed=0):
 
 def fit_imputer(X, **options):
     return BayesianImputer(**{"random_state": 0, **options}).fit(X)
+
+
+def fit_or_warn(model, *data):
+    """Fit where a run may fall short. It must warn if and only if it does."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ConvergenceWarning)
+        model.fit(*data)
+    assert bool(caught) != model.converged_
+    return model
 
 
 def outcome_for(X):

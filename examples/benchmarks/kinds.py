@@ -93,14 +93,14 @@ def agreement(n_levels=4, share=0.8, n_rows=3000, seed=0):
     return np.mean(drawn) - np.mean((first == second)[~hidden])
 
 
-def extrapolated_coverage(rate=0.6, n_rows=600, n_seeds=8):
+def extrapolated_coverage(rate=0.6, n_rows=600, n_seeds=8, fit=BayesianImputer.fit):
     """Visits are counted only below the median age. Return what 90% intervals cover above it."""
     covered = []
     for rng in np.random.default_rng(0).spawn(n_seeds):
         age = rng.normal(size=n_rows)
         visits = rng.poisson(3 * np.exp(rate * age))
         table = np.c_[50 + 10 * age, np.where(age > 0, np.nan, visits)]
-        lower, upper = BayesianImputer(random_state=rng).fit(table).imputation_interval(table, 0.9)
+        lower, upper = fit(BayesianImputer(random_state=rng), table).imputation_interval(table, 0.9)
         covered.append(np.mean((lower[:, 1] <= visits) & (visits <= upper[:, 1]), where=age > 0))
     return np.mean(covered)
 

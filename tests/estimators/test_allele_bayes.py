@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
+from support import fit_or_warn
 
 from skbayes_latent import ABOAlleleBayes, AlleleBayes, Locus
 
@@ -139,10 +140,9 @@ def test_too_few_draws_warn():
     assert not model.converged_
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("options", [{}, {"n_walkers": 2, "n_draws": 10}])
 def test_a_pickle_without_diagnostics_gets_them_from_its_draws(options):
-    model, twin = ABOAlleleBayes(**options, random_state=0).fit(WORKED), ABOAlleleBayes()
+    model, twin = fit_or_warn(ABOAlleleBayes(**options, random_state=0), WORKED), ABOAlleleBayes()
     state = model.__getstate__()
     del state["converged_"], state["n_iter_"]
     twin.__setstate__(state)

@@ -23,6 +23,7 @@ from support import (
 from skbayes_latent import BayesianImputer, BayesianMissingClassifier, BayesianMissingRegressor
 from skbayes_latent.models.sampling import driver
 
+pytestmark = pytest.mark.usefixtures("short_runs")
 every = pytest.mark.parametrize("fit", [fit_imputer, fit_regressor, fit_classifier])
 KINDS = [BayesianImputer, BayesianMissingRegressor, BayesianMissingClassifier]
 

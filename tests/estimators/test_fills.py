@@ -6,7 +6,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.datasets import load_digits
-from support import conditional, fit_imputer, hide, nrmse
+from support import conditional, fit_imputer, fit_or_warn, hide, nrmse
+
+from skbayes_latent import BayesianImputer
 
 
 def factor_table(n_rows, n_columns, seed):
@@ -21,9 +23,11 @@ def completions(table, n_imputations=8, **options):
     return fit_imputer(table, **options).sample_imputations(table, n_imputations)
 
 
-def over_column_means(full, gappy):
+def over_column_means(full, gappy, model=None):
     means = np.broadcast_to(np.nanmean(gappy, axis=0), full.shape)
-    return nrmse(fit_imputer(gappy).transform(gappy), full, gappy) / nrmse(means, full, gappy)
+    return nrmse((model or fit_imputer(gappy)).transform(gappy), full, gappy) / nrmse(
+        means, full, gappy
+    )
 
 
 @pytest.mark.parametrize("pattern", ["four forms", "dropout", "one nearly empty column"])
@@ -45,11 +49,11 @@ def test_patterns_cost_little_against_the_true_model(pattern):
     assert 0.7 < np.mean(((lower < full) & (full < upper))[hidden]) < 0.9
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(("n_rows", "n_columns", "share"), [(120, 12, 0.88), (400, 30, 0.93)])
 def test_a_mostly_empty_table_falls_back_to_column_means(n_rows, n_columns, share):
     full = factor_table(n_rows, n_columns, seed=n_rows)[0]
-    assert over_column_means(full, hide(full, share)) < 1.1
+    gappy = hide(full, share)
+    assert over_column_means(full, gappy, fit_or_warn(BayesianImputer(random_state=0), gappy)) < 1.1
 
 
 def test_nearly_constant_pixels_stay_near_their_range():

@@ -11,6 +11,8 @@ from formulaic import model_matrix
 from numpy.testing import assert_allclose, assert_array_equal
 from support import assert_agrees, fit_classifier, fit_regressor, hide, z_scores
 
+pytestmark = pytest.mark.usefixtures("short_runs")
+
 
 def clinic(n_rows=300, seed=0):
     rng = np.random.default_rng(seed)

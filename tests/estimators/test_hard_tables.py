@@ -26,6 +26,8 @@ from support import (
 
 from skbayes_latent import BayesianImputer, BayesianMissingRegressor
 
+pytestmark = pytest.mark.usefixtures("short_runs")
+
 
 @pytest.fixture(params=[fit_imputer, fit_regressor, fit_classifier])
 def fit(request):

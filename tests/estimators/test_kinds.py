@@ -4,7 +4,7 @@ import kinds
 import numpy as np
 import pandas as pd
 import pytest
-from support import fit_imputer, hide
+from support import fit_imputer, fit_or_warn, hide
 from tables import simulate
 
 from skbayes_latent.models.columns import support
@@ -47,9 +47,9 @@ def test_least_squares_on_a_real_table_is_centred_on_the_full_data():
 
 
 def test_intervals_admit_that_they_extrapolate(monkeypatch):
-    honest = kinds.extrapolated_coverage(0.75, n_seeds=5)
+    honest = kinds.extrapolated_coverage(0.75, n_seeds=5, fit=fit_or_warn)
     monkeypatch.setattr(support, "DOUBT", 0.0)
-    plain = kinds.extrapolated_coverage(0.75, n_seeds=5)
+    plain = kinds.extrapolated_coverage(0.75, n_seeds=5, fit=fit_or_warn)
     assert plain < 0.8 < honest
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.exceptions import ConvergenceWarning
+from support import fit_or_warn
 
 from skbayes_latent import BayesianImputer, BayesianMissingClassifier, BayesianMissingRegressor
 
@@ -87,10 +87,9 @@ def test_fills_stay_near_the_data_when_tied_columns_meet_derived_ones(seed, n_ro
 def fits(model, frame, y):
     """Fit briefly, and say whether the table gave enough to fit."""
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "Features without any observed|Column .* (has|is tied)")
         try:
-            model.set_params(n_draws=16, random_state=0).fit(frame, y)
+            fit_or_warn(model.set_params(n_draws=16, random_state=0), frame, y)
         except ValueError as error:
             assert len(frame) < 3
             assert "3 known values of y" in str(error) or "needs two classes" in str(error)

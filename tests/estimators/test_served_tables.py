@@ -17,6 +17,7 @@ from support import fit_classifier, fit_imputer, fit_regressor, hide, mixed_fram
 
 from skbayes_latent import BayesianMissingRegressor
 
+pytestmark = pytest.mark.usefixtures("short_runs")
 every = pytest.mark.parametrize("fit", [fit_imputer, fit_regressor, fit_classifier])
 NAMES = [f"S-{k:03d}" for k in range(100)]
 

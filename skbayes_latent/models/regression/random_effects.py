@@ -1,10 +1,9 @@
 """Each cluster's random intercept and slopes, and their covariance, for any outcome.
 
 Given the effects, their covariance could hardly move where clusters are small or alike. So it moves
-under a normal approximation of the likelihood, which integrates them out, and the effects keep
-their normal scores.
-A Metropolis step corrects that. For a normal outcome it is exact. For any other the covariance
-also moves given the effects, in case the approximation is poor.
+with them integrated out. For a normal outcome that is exact. For any other it takes a normal
+approximation of the likelihood: the effects keep their normal scores, and Metropolis corrects the
+step. In case the approximation is poor, the covariance then also moves given the effects.
 
 A walker's `roots` hold each grouping's lower triangular R, whose R R' is the covariance.
 """

@@ -11,7 +11,7 @@ from scipy import stats
 from support import hide, normal_table, z_scores
 
 from skbayes_latent import BayesianMissingRegressor
-from skbayes_latent.models.regression import collapsed, gap_step
+from skbayes_latent.models.regression import collapsed, fitting, gap_step
 
 PUBLISHED = {"predictor_model": "independent", "prior": "flat"}
 
@@ -55,8 +55,8 @@ def test_stock_moves_agree(options):
 
 
 def overconfident(monkeypatch):
-    """Leave each linear gap at its mean given the rest of X."""
-    monkeypatch.setattr(collapsed, "_draw", lambda *rest: None)
+    """Take the drawn gaps for their means."""
+    monkeypatch.setattr(collapsed, "_centre", lambda *rest: None)
 
 
 def deaf(monkeypatch):
@@ -82,14 +82,16 @@ def test_ranks_are_uniform_for_classes(name):
 
 
 @pytest.mark.parametrize("name", calibration.STUDIES)
-def test_estimates_are_as_far_from_the_truth_as_their_sds_say(name):
+def test_estimates_are_as_far_from_the_truth_as_their_sds_say(name, monkeypatch):
+    monkeypatch.setattr(fitting, "WORK", 1.0)
     table = calibration.replicate(calibration.STUDIES[name], 6)
     scores = table["bias"] / table["sd"]
     assert abs(scores.mean()) < 3.3 / np.sqrt(len(table))
     assert 0.001 < stats.chi2.cdf(scores @ scores, len(table)) < 0.999
 
 
-def test_intervals_cover_when_gaps_depend_on_y_and_complete_cases_do_not():
+def test_intervals_cover_when_gaps_depend_on_y_and_complete_cases_do_not(monkeypatch):
+    monkeypatch.setattr(fitting, "WORK", 1.0)
     table = calibration.regressor_coverage(30)
     covered, predictions = table[["intercept", "x0", "x1", "x2", "x3"]], table["predictions"]
     assert abs(covered.mean(axis=None) - 0.95) < 3.5 * np.sqrt(0.95 * 0.05 / covered.size)
