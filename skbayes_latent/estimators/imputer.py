@@ -170,11 +170,9 @@ class BayesianImputer(TableCompleter):
         fit = fit_table(prepared, self._sampling())
         self._fingerprint_ = fingerprint(Query(table.values, groups, bounds.rows))
         self._table_model_, self._draws_shape_ = Predictive(fit.model), fit.shape
-        self.n_components_, self.converged_, self.n_iter_ = (
-            prepared.n_components,
-            fit.converged,
-            fit.result.n_steps,
-        )
+        self.n_components_ = prepared.n_components
+        self.converged_ = fit.converged
+        self.n_iter_ = fit.result.n_steps
         self._by_row_ = bounds.rows is not None
         self.trace_ = {
             quantity if column is None else f"{quantity} of {table.name(column)}": steps

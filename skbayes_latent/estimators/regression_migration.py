@@ -31,10 +31,8 @@ def _from_posterior(state: State) -> State:
     for column, (kind, own) in enumerate(zip(schema["kinds"], schema["categories"], strict=True)):
         numbers = [np.nan] * (kind != "carried") if own is None else range(1, len(own))
         columns, levels = columns + [column] * len(numbers), levels + list(numbers)
-    posterior, size = (
-        {name: np.concatenate(each) for name, each in state["posterior_"].items()},
-        len(columns),
-    )
+    posterior = {name: np.concatenate(each) for name, each in state["posterior_"].items()}
+    size = len(columns)
     every = np.c_[posterior["intercept"] - origin, posterior["coef"]] / unit
     chosen = np.linspace(0, len(every) - 1, KEPT_DRAWS).astype(int)
     design = {"columns": np.array(columns, dtype=np.intp), "levels": np.array(levels, dtype=float)}
@@ -53,11 +51,9 @@ def _from_posterior(state: State) -> State:
 def _drop_last_column(model: State, column: int) -> None:
     """The table model held y, and took it for a gap in new rows. So it is integrated out."""
     encoding = model["encoding"]
-    levels, is_number, is_level = (
-        encoding["levels"],
-        encoding["numeric"] != column,
-        encoding["discrete"] != column,
-    )
+    levels = encoding["levels"]
+    is_number = encoding["numeric"] != column
+    is_level = encoding["discrete"] != column
     widths, counts = np.diff(levels["dimension_starts"]), np.diff(levels["level_starts"])
     dimensions, own_levels = np.r_[is_level.repeat(widths), is_number], is_level.repeat(counts)
     for name in ("draws", "centre"):

@@ -129,10 +129,8 @@ class SupervisedEstimator(ColumnImportances, TableCompleter):
             make_design = partial(
                 FormulaDesign.learn, self._formula, columns, _formula_levels(table)
             )
-        data, joint = (
-            Data(table.values, table.categorical, table.ordered, groups),
-            self.predictor_model == "joint",
-        )
+        data = Data(table.values, table.categorical, table.ordered, groups)
+        joint = self.predictor_model == "joint"
         unnamed = ~(named | table.carried | table.empty)
         sloped = find_columns(self.slopes, table.cells, "slopes", by_label=True)
         slopes = {j: table.name(j) for j in np.flatnonzero(sloped).tolist()}

@@ -240,3 +240,11 @@ def test_bad_arguments_are_named(options, message):
     table = schools(0)[:96]
     with pytest.raises(ValueError, match=message):
         fit_regressor(table.drop(columns="y"), table["y"], **options)
+
+
+@pytest.mark.parametrize("groups", ["room", ["school", "room"]])
+def test_a_table_of_cluster_level_columns_alone(groups):
+    table = schools(8)[:240]
+    X = table[np.atleast_1d(groups)].assign(size=table.groupby("room")["y"].transform("mean"))
+    X["size"] = X["size"].mask(X["room"] < 3)
+    assert np.isfinite(fit_regressor(X, table["y"], groups=groups).predict(X)).all()

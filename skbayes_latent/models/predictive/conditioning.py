@@ -87,10 +87,8 @@ def condition(
     """
     weights, centres, deviations = view(terms.weights), view(terms.centres), view(terms.deviations)
     n_packs, n_components, size = view(packs.means).shape
-    work, inverse = (
-        new_work(n_components, size, rows.most_gaps),
-        zeros((rows.most_gaps, rows.most_gaps)),
-    )
+    work = new_work(n_components, size, rows.most_gaps)
+    inverse = zeros((rows.most_gaps, rows.most_gaps))
     spreads, is_stale = zeros((n_components, size)), np.zeros(n_components, dtype=np.bool_)
     log_densities = view(densities)
     for pack in range(n_packs):

@@ -127,11 +127,9 @@ class FactorGaps(Gaps[Lineup]):
 
     def _shares(self, gaps: _LevelGaps, centres: Floats, variances: Floats) -> Floats:
         """Return probabilities (cell, level, draw), from the normals of all gaps (gap, draw)."""
-        levels, centres, variances = (
-            self.encoding.levels,
-            centres[gaps.slots],
-            variances[gaps.slots],
-        )
+        levels = self.encoding.levels
+        centres = centres[gaps.slots]
+        variances = variances[gaps.slots]
         embeddings = levels.embeddings[gaps.levels, : gaps.slots.shape[1]]
         frequencies = levels.frequencies[gaps.levels][..., None]
         # Before its row is seen an embedding has unit variance, and a row cannot add to that.

@@ -142,10 +142,8 @@ class Answers:
         with np.errstate(invalid="ignore", over="ignore"):
             linear = matrix.times(entries, coef)
             if query.groups is not None:
-                effects, own = (
-                    fit.effects(query.groups, np.arange(len(linear))),
-                    linear[:, : fit.coef.shape[1]],
-                )
+                effects = fit.effects(query.groups, np.arange(len(linear)))
+                own = linear[:, : fit.coef.shape[1]]
                 own += effects[:, :, 0]
                 for place, column in enumerate(fit.slopes, 1):
                     own += effects[:, :, place] * matrix.column(entries, column)

@@ -119,10 +119,8 @@ class PosteriorStep:
         effects, variances = problem.effects, parts.noise[..., None] ** 2
         if effects:
             own, precision = self.absorbed[k], precision_of(parts.roots[:, k])
-            blocks, slopes = (
-                Blocks(own.information, precision * variances),
-                problem.slopes(parts.entries),
-            )
+            blocks = Blocks(own.information, precision * variances)
+            slopes = problem.slopes(parts.entries)
 
         def moved(coef: Floats) -> SimpleNamespace:
             levels = parts.levels.copy("F")

@@ -182,12 +182,10 @@ def _spreads(
     prior: Conditionals, entered: _Entered, position: Floats, spreads: Floats, variances: Floats
 ) -> None:
     """Write C w, and w'C w."""
-    factors, coef, every, result = (
-        view(prior.factors),
-        view(position),
-        view(spreads),
-        view(variances),
-    )
+    factors = view(prior.factors)
+    coef = view(position)
+    every = view(spreads)
+    result = view(variances)
     for n in range(len(result)):
         factor, own = factors[prior.tops[n] :], every[prior.starts[n] : prior.starts[n + 1]]
         result[n] = _direction(factor, entered, prior.starts[n], coef, own)

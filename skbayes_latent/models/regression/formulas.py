@@ -251,17 +251,13 @@ class FormulaFiller:
         self.missing = np.isnan(values[own])
         self.values = np.where(self.missing, design.typical, values[own])
         self.gaps = gap_numbers(np.isnan(values))[own][self.missing]
-        spec, wanted = (
-            design._evaluate(design._spec(), self.values).model_spec,
-            terms + design.has_intercept,
-        )
+        spec = design._evaluate(design._spec(), self.values).model_spec
+        wanted = terms + design.has_intercept
         kept = {
             t: places for t, places in spec.term_indices.items() if np.isin(places, wanted).any()
         }
-        self.spec, places = (
-            spec.subset(list(kept), ordering="none"),
-            np.concatenate(list(kept.values())),
-        )
+        self.spec = spec.subset(list(kept), ordering="none")
+        places = np.concatenate(list(kept.values()))
         self.places = rows * len(places) + np.searchsorted(places, wanted)
         names = (_columns_of(each, design.column_names) for term in kept for each in term.factors)
         self.used = [design.column_names.index(name) for name in sorted(set().union(*names))]

@@ -34,10 +34,8 @@ class _Equations:
         diagonal = np.einsum("wii->wi", gram)
         diagonal += GRAM_FLOOR * (diagonal + problem.n_rows)
         if effects := self.effects:
-            self.slopes, ones = (
-                problem.slopes(parts.entries),
-                np.ones((WIDTH, 1, problem.n_rows), order="F"),
-            )
+            self.slopes = problem.slopes(parts.entries)
+            ones = np.ones((WIDTH, 1, problem.n_rows), order="F")
             precision = precision_of(parts.roots[:, 0]) * self.variances
             self.blocks = Blocks(effects.information(0, ones[:, None], self.slopes), precision)
             own = effects.clusterings[0]
@@ -69,12 +67,10 @@ class LeastSquaresStep:
     def update(self, problem: Problem, parts: SimpleNamespace, rng: np.random.Generator) -> None:
         if problem.effects or parts.entries.size or self.age % REFACTOR_EVERY == 0:
             self.equations = _Equations(problem, parts)
-        own, matrix, y, self.age = (
-            self.equations,
-            problem.matrix,
-            problem.every_y[:, None],
-            self.age + 1,
-        )
+        own = self.equations
+        matrix = problem.matrix
+        y = problem.every_y[:, None]
+        self.age = self.age + 1
 
         def pulls(weighted: Floats) -> Floats:
             return matrix.transposed(parts.entries, weighted) / own.variances

@@ -135,10 +135,8 @@ class ModelMatrix:
 
     def column(self, entries: Floats, place: int) -> Floats:
         """Return one column of each walker's matrix, shaped (walker, 1, row)."""
-        result, own = (
-            self.fixed[:, place, None].repeat(len(entries), axis=1),
-            self._by_column[place],
-        )
+        result = self.fixed[:, place, None].repeat(len(entries), axis=1)
+        own = self._by_column[place]
         result[self.cells.rows[own]] = entries.T[own]
         return result.T[:, None]
 
@@ -249,13 +247,11 @@ def _simple_entries(
 @kernel
 def _half_gram(fixed: Floats, cells: Cells, all_entries: Floats, result: Floats) -> None:
     """Add V'(F + V / 2), where F is the fixed part of the matrix and V the varying one."""
-    rows, columns, entries, half, start = (
-        cells.rows,
-        cells.columns,
-        view(all_entries),
-        view(result),
-        0,
-    )
+    rows = cells.rows
+    columns = cells.columns
+    entries = view(all_entries)
+    half = view(result)
+    start = 0
     for cell in range(len(rows)):
         start = start if rows[start] == rows[cell] else cell
         value, row, target = entries[cell], fixed[rows[cell]], half[columns[cell]]

@@ -94,10 +94,8 @@ class RegressionMove(Settling):
         if completion.first is None:
             gaps.complete(own.state, own.model, packs, rng)
         else:
-            own.state.fills[:], own.state.latent[:] = (
-                completion.first.fills,
-                completion.first.latent,
-            )
+            own.state.fills[:] = completion.first.fills
+            own.state.latent[:] = completion.first.latent
             own.model.entries[:] = problem.matrix.entries(completion.first.fills)
         self.table.start(own.table, gaps, own.state, rng)
 

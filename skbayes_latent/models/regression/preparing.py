@@ -219,11 +219,9 @@ class Setup:
             )
         known = None if self.known.all() else self.known
         problem = replace(problem, outcome=choices.outcome, known=known)
-        gaps, table, analysis = (
-            GapStep(self.table, self.query, problem),
-            HeldTable(self.table),
-            None,
-        )
+        gaps = GapStep(self.table, self.query, problem)
+        table = HeldTable(self.table)
+        analysis = None
         if self.prepared:
             encoded, count = self.prepared.table, self.prepared.n_components
             table = LearnedTable(self.table, encoded, gaps.gaps.batch, count)

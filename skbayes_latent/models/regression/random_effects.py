@@ -48,10 +48,8 @@ class Absorbed:
 
     def __init__(self, problem: Problem, k: int, matrix: Floats, weights: Floats) -> None:
         assert problem.effects is not None
-        effects, slopes = (
-            problem.effects,
-            [matrix[None, None, :, j] for j in problem.effects.columns],
-        )
+        effects = problem.effects
+        slopes = [matrix[None, None, :, j] for j in problem.effects.columns]
         information = effects.information(k, weights[None, None, None], slopes)
         information += np.eye(effects.size)[..., None] * (RIDGE * information[0, 0, 0] + GRAM_FLOOR)
         self.information = np.broadcast_to(information, (WIDTH, *information.shape[1:])).copy("F")
@@ -159,10 +157,8 @@ def _draw_grouping(
     def errors(own: Floats) -> Floats:
         """Return each cluster's log likelihood less its approximation."""
         moved = effects.spread(k, own, slopes)
-        linear, approximate = (
-            rest + moved,
-            np.sum(moved * (scores - 0.5 * _times(weights, moved)), axis=1),
-        )
+        linear = rest + moved
+        approximate = np.sum(moved * (scores - 0.5 * _times(weights, moved)), axis=1)
         return effects.clusterings[k].sums(problem.fit(linear, noises)[0] - approximate)
 
     scale = SPREAD_SCALE * problem.outcome.scales.row_noise
@@ -176,10 +172,8 @@ def _draw_grouping(
     normals = old.uncolour(joined(levels)) - old.whiten(pulls)
     for turn in [None, *range(1 - effects.size, effects.size)]:
         if turn is None:  # A long way, which is accepted if the approximation is good.
-            new_roots, logs = (
-                covariances.draw_integrated(roots, information, pulls, scale, rng),
-                0.0,
-            )
+            new_roots = covariances.draw_integrated(roots, information, pulls, scale, rng)
+            logs = 0.0
         else:
             new_roots, logs = covariances.propose(roots, information, pulls, scale, turn, rng)
         trial = levels_at(blocks_at(new_roots), normals)

@@ -184,10 +184,8 @@ def sample(model: Sweep | Density, plan: Plan, sampling: Sampling) -> Result:
                 4 * kept >= most > plan.max_draws and 2 * verdict.ess * most < ADEQUATE_ESS * kept
             )
             if verdict.converged or verdict.ess == 0 or kept >= most or is_hopeless:
-                n_steps, models = (
-                    max(each.n_steps for each in ensembles),
-                    [each.model for each in ensembles],
-                )
+                n_steps = max(each.n_steps for each in ensembles)
+                models = [each.model for each in ensembles]
                 return Result(draws, None if will_do else verdict.advice(), n_steps, models)
             target = verdict.wanted_ess if kept < plan.max_draws else ADEQUATE_ESS
             growth = float(np.clip(1.2 * target / verdict.ess, 1.3, 2.0))

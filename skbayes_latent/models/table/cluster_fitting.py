@@ -55,17 +55,13 @@ class Clustered(NamedTuple):
     ) -> Clustered:
         """`table` and `groups` hold all rows, and `are_constant` is as `share_traits` gives it."""
         values, groups, owners = table[batch.places], groups[batch.places], encoding.owners
-        is_trait, is_number = (
-            are_constant.any(axis=0)[owners],
-            np.isin(np.arange(table.shape[1]), encoding.numeric),
-        )
+        is_trait = are_constant.any(axis=0)[owners]
+        is_number = np.isin(np.arange(table.shape[1]), encoding.numeric)
         effects = choose_effects(
             values, batch.rows, np.where(is_trait, -1, owners), is_number, groups
         )
-        varying, basis = (
-            np.flatnonzero(~is_trait & ~np.isin(owners, effects.columns)),
-            effects.basis(values),
-        )
+        varying = np.flatnonzero(~is_trait & ~np.isin(owners, effects.columns))
+        basis = effects.basis(values)
         trends, none = np.zeros((basis.shape[1], len(varying))), np.zeros(0)
         for place, cells in enumerate(batch.rows.T[varying] if len(effects.columns) else ()):
             own = basis[~np.isnan(cells)]  # The ridge is for visits that never show a column.
@@ -218,10 +214,8 @@ def with_new_clusters(
         *(np.unique(each, return_inverse=True) for each in groups[needs].T), strict=True
     )
     are_new = [each >= count for each, count in zip(labels, clusters.counts, strict=True)]
-    counts, encoded = (
-        np.array([len(each) for each in labels]),
-        encoding.encode(values, "filling").rows,
-    )
+    counts = np.array([len(each) for each in labels])
+    encoded = encoding.encode(values, "filling").rows
     rows, traits = _cluster_rows(
         clusters, encoded, clusters.effects.basis(values), np.transpose(local), counts
     )
@@ -248,10 +242,8 @@ def _draw_new(move: ClusterMove, clusters: Clusters, effects: Floats, seed: int 
     rng = np.random.default_rng(seed or 0)
     stored: list[Clusters | Grouping] = [clusters, *clusters.groupings]
     for start in range(0, len(effects), WIDTH):
-        own, move.first = (
-            slice(start, start + WIDTH),
-            [new_gaussian(each.mean.shape[1]) for each in stored],
-        )
+        own = slice(start, start + WIDTH)
+        move.first = [new_gaussian(each.mean.shape[1]) for each in stored]
         for gaussian, each in zip(move.first, stored, strict=True):
             gaussian.mean[:], gaussian.precision[:] = each.mean[own].T, each.precision[own].T
         positions = move.start(WIDTH, rng)

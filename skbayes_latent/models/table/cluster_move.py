@@ -87,10 +87,8 @@ class ClusterMove(Settling):
             Clustering(groups - start, len(own))
             for groups, start, own in zip(rows.groups.T, self.starts, traits, strict=False)
         ]
-        self.nestings, self.by_pattern = (
-            nestings(self.clusterings),
-            pattern_order(np.isnan(rows.cells)),
-        )
+        self.nestings = nestings(self.clusterings)
+        self.by_pattern = pattern_order(np.isnan(rows.cells))
         self.orders = [
             self.by_pattern[np.argsort(each.groups[self.by_pattern], kind="stable")]
             for each in self.clusterings
@@ -168,23 +166,20 @@ class ClusterMove(Settling):
 
     def draw_effects(self, parts: SimpleNamespace, rng: np.random.Generator | None) -> None:
         """Draw the effects, and the traits that no row shows. Without an `rng`, take modes."""
-        n_effects = parts.effects.shape[1]
+        n_effects, effects = parts.effects.shape[1], np.split(parts.effects, self.starts[1:-1])
         is_held = ~self.is_new if self.is_new is not None else np.zeros(self.starts[-1], dtype=bool)
         are_held = np.split(is_held, self.starts[1:-1])
         for k, (clustering, traits) in enumerate(zip(self.clusterings, self.traits, strict=True)):
             open_traits = np.flatnonzero(np.isnan(traits).any(axis=0))
             free = np.r_[traits.shape[1] + np.arange(n_effects), open_traits]
             precision, gradient = self._prior(parts, k)
-            precision, firsts = (
-                precision[:, free[:, None], free],
-                np.r_[0, clustering.sizes.cumsum()],
-            )
+            precision = precision[:, free[:, None], free]
+            firsts = np.r_[0, clustering.sizes.cumsum()]
             pins = np.c_[
                 are_held[k][:, None].repeat(n_effects, 1), ~np.isnan(traits[:, open_traits])
             ]
-            for start, stop in pairwise(
-                [*range(0, len(traits), BLOCK_LANES // len(free) ** 2 + 1), len(traits)]
-            ):
+            length = BLOCK_LANES // (1 + len(free) ** 2) + 1
+            for start, stop in pairwise([*range(0, len(traits), length), len(traits)]):
                 information = lane_zeros(stop - start, len(free), len(free))
                 pulls = np.ascontiguousarray(gradient[:, free, start:stop].T)
                 own = self.orders[k][firsts[start] : firsts[stop]]
@@ -196,19 +191,15 @@ class ClusterMove(Settling):
                     np.einsum("giiw->giw", information)[pins[start:stop]] = PINNED
                 steps = Blocks(information.T, precision).draw(pulls.T[:, None], rng)[:, 0].T
                 steps[pins[start:stop]] = 0.0
-                parts.effects[self.starts[k] + start : self.starts[k] + stop] += steps[
-                    :, :n_effects
-                ]
+                effects[k][start:stop] += steps[:, :n_effects]
                 getattr(parts, f"traits {k}")[start:stop, open_traits] += steps[:, n_effects:]
-        for outer, nested, parents in self.nestings:
+        for outer, nested, parents in self.nestings if n_effects else ():
             priors, last = [self._prior(parts, k) for k in (outer, nested)], slice(-n_effects, None)
             priors = [(each[:, last, last], pulls[:, None, last]) for each, pulls in priors]
             stays = are_held[outer] | (parents.sums(are_held[nested].astype(float)) > 0)
             shifts = ~stays * nested_shifts(parents, priors[0], priors[1], rng)[:, 0]
-            parts.effects[self.starts[outer] : self.starts[outer + 1]] += shifts.T
-            parts.effects[self.starts[nested] : self.starts[nested + 1]] -= taken(
-                shifts, parents.groups
-            ).T
+            effects[outer] += shifts.T
+            effects[nested] -= taken(shifts, parents.groups).T
 
     def summarise(self, positions: Floats) -> Floats:
         """Only the groupings' sum has a mean that the rows determine."""
@@ -273,20 +264,16 @@ def _weigh(
     all_pulls: Floats,
 ) -> None:
     """Add each row's information on a step in its effects, and its pull, to its `targets`."""
-    effects, held, information, pulls = (
-        view(all_effects),
-        view(all_held),
-        view(all_information),
-        view(all_pulls),
-    )
+    effects = view(all_effects)
+    held = view(all_held)
+    information = view(all_information)
+    pulls = view(all_pulls)
     mean, precision, size = view(within.mean), view(within.precision), rows.cells.shape[1]
     shifted = rows.dimensions[rows.functions == 0]
-    pattern, factor, crosses, marginal = (
-        new_pattern(size),
-        zeros((size, size)),
-        zeros((size, size)),
-        zeros((size, size)),
-    )
+    pattern = new_pattern(size)
+    factor = zeros((size, size))
+    crosses = zeros((size, size))
+    marginal = zeros((size, size))
     residuals, by_gap, scores = zeros((size,)), zeros((size,)), zeros((size,))
     for n, cluster in zip(order, targets):  # noqa: B905
         _, gaps, changed = read_pattern(rows.cells[n], pattern)
