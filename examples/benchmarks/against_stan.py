@@ -1,6 +1,6 @@
 """A whole fit beside CmdStan's NUTS, at 1,000 x 10 with 20% gaps: speed, and agreement.
 
-    python examples/benchmarks/against_stan.py [regressor | classifier | formula] [--draws N]
+    python examples/benchmarks/against_stan.py [regressor | classifier | formula | slopes]
 
 Speed is the smallest bulk ESS a second, over the intercept, the coefficients and the noise. Both
 sides count their warm-up, run on one core, and leave out compilation. Needs CmdStan, which
@@ -24,6 +24,7 @@ from threadpoolctl import threadpool_limits
 from skbayes_latent import BayesianMissingClassifier, BayesianMissingRegressor
 
 N_ROWS, N_COLUMNS, SHARE = 1000, 10, 0.2
+GROUPS = np.arange(N_ROWS) // 10
 R2, LOG_ODDS_SD, INTERACTION = 0.9, 1.5, 0.3
 PARAMETERS = ("intercept", "coef", "noise")
 
@@ -39,7 +40,11 @@ def simulate(case, seed=0):
     else:
         y = signal + np.sqrt(1 / R2 - 1) * rng.normal(size=N_ROWS)
         y += (case == "formula") * INTERACTION * X[:, 0] * X[:, 1]
-    return np.where(rng.random(X.shape) < SHARE, np.nan, X), y
+    gappy = np.where(rng.random(X.shape) < SHARE, np.nan, X)
+    if case != "slopes":
+        return gappy, y
+    intercepts, slopes = rng.normal(0, 0.5, (2, GROUPS[-1] + 1))[:, GROUPS]
+    return np.c_[X[:, 0], gappy[:, 1:], GROUPS], y + intercepts + slopes * X[:, 0]
 
 
 def by_pattern(X, y):
@@ -70,11 +75,16 @@ def by_cell(X, y):
     return sizes | {"cells": np.nan_to_num(cells), "gaps": gaps, "y": y}
 
 
+def by_group(X, y):
+    return by_cell(X[:, :-1], y) | {"n_groups": GROUPS[-1] + 1, "group": GROUPS + 1}
+
+
 # name: (our estimator, Stan's file, its data)
 CASES = {
     "regressor": (BayesianMissingRegressor(), "marginal.stan", by_pattern),
     "classifier": (BayesianMissingClassifier(), "logistic.stan", by_cell),
     "formula": (BayesianMissingRegressor(formula=". + x0:x1"), "interaction.stan", by_cell),
+    "slopes": (BayesianMissingRegressor(groups=-1, slopes=[0]), "slopes.stan", by_group),
 }
 
 
