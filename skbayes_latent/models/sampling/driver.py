@@ -18,7 +18,7 @@ from skbayes_latent.models.sampling.diagnostics import ADEQUATE_ESS, judge
 
 UNSETTLED_R_HAT = 1.15
 """Past this the walkers were still on their way, so their draws count as more warm-up."""
-PATIENCE = 16
+PATIENCE = 32
 """A run that is not adequate may take this many times its most draws, unless it is hopeless."""
 MAX_STOCK_DIMENSION = 40
 """Stock moves need about as many steps per effective draw as the dimension squared."""
@@ -181,7 +181,7 @@ def sample(model: Sweep | Density, plan: Plan, sampling: Sampling) -> Result:
             will_do = plan.settles_for_less and verdict.is_adequate
             most = plan.max_draws * (PATIENCE if plan.settles_for_less and not will_do else 1)
             is_hopeless = (
-                4 * kept >= most > plan.max_draws and 2 * verdict.ess * most < ADEQUATE_ESS * kept
+                8 * kept >= most > plan.max_draws and verdict.ess * most < ADEQUATE_ESS * kept
             )
             if verdict.converged or verdict.ess == 0 or kept >= most or is_hopeless:
                 n_steps = max(each.n_steps for each in ensembles)
