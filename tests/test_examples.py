@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose
 
 import skbayes_latent
 
-pytestmark = pytest.mark.usefixtures("short_runs")
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"```python\n(.*?)```", re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
